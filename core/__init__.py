@@ -1,0 +1,1 @@
+"""Error types, argument checks and constants. Only `kernelbite.core.errors` is public."""

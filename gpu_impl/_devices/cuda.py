@@ -1,0 +1,80 @@
+"""CUDA: compiled by NVRTC, then loaded and launched by CuPy on its current stream."""
+
+from typing import Any
+
+import cupy
+import numpy as np
+from numpy.typing import NDArray
+
+from kernelbite.core.errors import DeviceError, InputError
+from kernelbite.gpu_impl._devices import nvrtc
+from kernelbite.gpu_impl._devices.device import Device, Launch, Memory
+from kernelbite.gpu_impl._devices.source import Source
+
+
+class CudaDevice(Device):
+    language = "cuda"
+    kind = "gpu"
+    strict_options = nvrtc.STRICT_OPTIONS
+
+    def __init__(self, index: int) -> None:
+        super().__init__()
+        self.gpu = cupy.cuda.Device(index)
+        self.spec = f"cuda:{index}"
+        self.name = cupy.cuda.runtime.getDeviceProperties(index)["name"].decode()
+        self.architecture = f"sm_{self.gpu.compute_capability}"
+        self.identity = f"{self.name} | driver {cupy.cuda.runtime.driverGetVersion()} | {nvrtc.version()}"
+
+    def _build(self, source: Source) -> Any:
+        cubin = nvrtc.compile_cubin(source, self.architecture)
+        module = cupy.cuda.Module()
+        with self.gpu:
+            self.gpu.synchronize()  # loading needs a context, which the first call of the runtime makes
+            module.load(cubin.code)
+        return module, cubin.symbols
+
+    def function(self, source: Source, name: str) -> Any:
+        module, symbols = self.module(source)
+        try:
+            return module.get_function(symbols.get(name, name))
+        except cupy.cuda.driver.CUDADriverError as error:
+            if "NOT_FOUND" not in str(error):
+                raise
+            raise InputError(f"the program has no kernel named {name}") from None
+
+    def variable(self, source: Source, name: str, nbytes: int) -> Memory:
+        """A `__device__` or `__constant__` variable of a loaded program."""
+        module, _ = self.module(source)
+        with self.gpu:
+            memory = cupy.cuda.UnownedMemory(module.get_global_var(name), nbytes, module)
+            return Memory(cupy.ndarray(nbytes, np.uint8, cupy.cuda.MemoryPointer(memory, 0)), nbytes)
+
+    def execute(self, launch: Launch) -> None:
+        group = launch.group or (1,) * len(launch.threads)
+        grid = tuple(threads // size for threads, size in zip(launch.threads, group, strict=True))
+        args = tuple(argument.handle if isinstance(argument, Memory) else argument for argument in launch.args)
+        with self.gpu:
+            self.function(launch.source, launch.kernel)(grid, group, args, shared_mem=launch.shared_bytes)
+
+    def allocate(self, nbytes: int) -> Memory:
+        try:
+            with self.gpu:
+                return Memory(cupy.empty(nbytes, np.uint8), nbytes)
+        except cupy.cuda.memory.OutOfMemoryError:
+            raise DeviceError(f"{self} cannot allocate {nbytes:,} bytes") from None
+
+    def view(self, memory: Memory, start: int, nbytes: int) -> Memory:
+        return Memory(memory.handle[start : start + nbytes], nbytes)
+
+    def write(self, memory: Memory, array: NDArray[Any]) -> None:
+        if array.size:
+            with self.gpu:
+                memory.handle.set(array.reshape(-1).view(np.uint8))
+
+    def read(self, memory: Memory, array: NDArray[Any]) -> None:
+        if array.size:
+            with self.gpu:
+                memory.handle.get(out=array.reshape(-1).view(np.uint8))
+
+    def finish(self) -> None:
+        self.gpu.synchronize()

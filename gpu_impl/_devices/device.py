@@ -1,0 +1,119 @@
+"""What every back end offers, and the one place through which each of our launches passes."""
+
+import re
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, ClassVar, Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from kernelbite.core.errors import CompileError
+from kernelbite.gpu_impl._devices.source import Language, Source
+
+Kind = Literal["gpu", "cpu", "checker"]
+
+_LOG_LINES = 6
+
+
+@dataclass(frozen=True, eq=False)
+class Memory:
+    """Bytes on a device: an OpenCL buffer, or a flat CuPy array of bytes."""
+
+    handle: Any
+    nbytes: int
+
+
+@dataclass(frozen=True)
+class Launch:
+    """One call of a kernel. An argument is a `Memory`, or whatever the back end's library passes by value."""
+
+    source: Source
+    kernel: str
+    threads: tuple[int, ...]
+    """Threads in all along each axis, not groups."""
+    group: tuple[int, ...] | None
+    args: tuple[Any, ...]
+    offset: tuple[int, ...] | None = None
+    shared_bytes: int = 0
+
+
+class Device(ABC):
+    """One back end on one piece of hardware."""
+
+    interceptor: ClassVar[Callable[["Device", Launch], None] | None] = None
+    """The mutation engine's hook: when set, it gets every launch and chooses what to execute."""
+
+    spec: str
+    """What `--device` calls it."""
+    name: str
+    kind: Kind
+    language: Language
+    identity: str
+    """Hardware, driver and compiler: what a compiled program or a verdict depends on."""
+    strict_options: tuple[str, ...]
+    """Compiler options that give IEEE arithmetic."""
+
+    def __init__(self) -> None:
+        self._modules: dict[str, Any] = {}
+
+    def __str__(self) -> str:
+        return f"{self.spec} ({self.name})"
+
+    def launch(self, launch: Launch) -> None:
+        if Device.interceptor is None:
+            self.execute(launch)
+        else:
+            Device.interceptor(self, launch)
+
+    def module(self, source: Source) -> Any:
+        """The compile step: `source`, built and loaded once in a process and once on a machine."""
+        if source.digest not in self._modules:
+            self._modules[source.digest] = self._build(source)
+        return self._modules[source.digest]
+
+    def cache_key(self, source: Source) -> str:
+        return f"{self.identity}\n{source.digest}"
+
+    def upload(self, array: NDArray[Any]) -> Memory:
+        memory = self.allocate(array.nbytes)
+        self.write(memory, array)
+        return memory
+
+    def download(self, memory: Memory) -> NDArray[np.uint8]:
+        content = np.empty(memory.nbytes, np.uint8)
+        self.read(memory, content)
+        return content
+
+    @abstractmethod
+    def _build(self, source: Source) -> Any: ...
+
+    @abstractmethod
+    def execute(self, launch: Launch) -> None:
+        """Start the kernel as it is given, past the interceptor."""
+
+    @abstractmethod
+    def allocate(self, nbytes: int) -> Memory: ...
+
+    @abstractmethod
+    def view(self, memory: Memory, start: int, nbytes: int) -> Memory:
+        """Part of an allocation. `start` is a multiple of 4,096."""
+
+    @abstractmethod
+    def write(self, memory: Memory, array: NDArray[Any]) -> None:
+        """Copy a C-contiguous array to the device."""
+
+    @abstractmethod
+    def read(self, memory: Memory, array: NDArray[Any]) -> None:
+        """Fill a C-contiguous array from the device, once the kernels before have ended."""
+
+    @abstractmethod
+    def finish(self) -> None: ...
+
+
+def compile_error(where: str, log: str) -> CompileError:
+    """The compiler's first errors, without the rest of its log."""
+    lines = [line.strip() for line in log.splitlines() if line.strip()]
+    errors = [line for line in lines if re.search(r"\berror\b", line)] or lines
+    return CompileError(f"the kernel does not compile on {where}:\n  " + "\n  ".join(errors[:_LOG_LINES]))

@@ -1,0 +1,32 @@
+"""What a checker or a guard band finds, and who gets to hear of it."""
+
+import contextlib
+from collections.abc import Iterator
+
+from kernelbite.core.errors import KernelbiteError
+
+_listeners: list[list[str]] = []
+
+
+class KernelFault(KernelbiteError):
+    """A race, an access out of bounds, or a barrier that not all threads reach."""
+
+    exit_status = 1
+
+
+def report_fault(finding: str) -> None:
+    """Hand `finding` to the test that listens for it; with none listening, raise it."""
+    if not _listeners:
+        raise KernelFault(finding)
+    _listeners[-1].append(finding)
+
+
+@contextlib.contextmanager
+def listening() -> Iterator[list[str]]:
+    """Collect findings in place of raising them. The caller asserts on the list."""
+    findings: list[str] = []
+    _listeners.append(findings)
+    try:
+        yield findings
+    finally:
+        _listeners.pop()

@@ -1,0 +1,125 @@
+"""OpenCL, through pyopencl."""
+
+import functools
+import warnings
+from typing import Any
+
+import pyopencl as cl
+from numpy.typing import NDArray
+
+from kernelbite.core.errors import DeviceError, InputError
+from kernelbite.gpu_impl._devices import cache, pocl
+from kernelbite.gpu_impl._devices.device import Device, Kind, Launch, Memory, compile_error
+from kernelbite.gpu_impl._devices.source import Source
+
+OCLGRIND = "Oclgrind"
+
+# A test run may replace `cl.get_platforms`, to hide platforms from the code under test.
+_all_platforms = cl.get_platforms
+
+
+@functools.cache
+def platforms() -> tuple[Any, ...]:
+    pocl.before_loading()
+    try:
+        return tuple(_all_platforms())
+    except cl.Error:  # the loader's way of saying that there are none
+        return ()
+
+
+@functools.cache
+def hardware() -> tuple[Any, ...]:
+    """The devices that `opencl:N` counts: GPUs first, and never Oclgrind, which claims to be one."""
+    found = []
+    for platform in platforms():
+        if platform.name != OCLGRIND:
+            try:
+                found += platform.get_devices()
+            except cl.Error:  # a driver whose hardware is absent
+                continue
+    for device in found:
+        if device.platform.name == pocl.PLATFORM:
+            pocl.name_the_processor(device)
+    return tuple(sorted(found, key=lambda device: not device.type & cl.device_type.GPU))
+
+
+class OpenCLDevice(Device):
+    """One command queue, ours or the caller's."""
+
+    language = "opencl"
+
+    def __init__(self, queue: Any) -> None:
+        super().__init__()
+        self.queue = queue
+        device = queue.device
+        self._is_pocl = device.platform.name == pocl.PLATFORM
+        self.spec, self.kind = self._classify(device)
+        self.name = f"{device.name.strip()}, {'PoCL' if self._is_pocl else device.platform.name}"
+        self.identity = " | ".join([device.name, device.version, device.driver_version, device.platform.version])
+        exact_division = device.single_fp_config & cl.device_fp_config.CORRECTLY_ROUNDED_DIVIDE_SQRT
+        self.strict_options = ("-cl-fp32-correctly-rounded-divide-sqrt",) if exact_division else ()
+        self.has_float64 = bool(device.double_fp_config)
+        self._kernels: dict[tuple[str, str], Any] = {}
+        if self._is_pocl:
+            pocl.provide_linker()
+
+    def _classify(self, device: Any) -> tuple[str, Kind]:
+        spec = f"opencl:{hardware().index(device)}" if device in hardware() else "opencl"
+        return spec, "cpu" if device.type & cl.device_type.CPU else "gpu"
+
+    def _build(self, source: Source) -> Any:
+        if source.portable and not self.has_float64:
+            raise DeviceError(f"{self} has no float64; `kernelbite devices` lists the others")
+        # PoCL has a cache of its own, inside ours, and a program loaded from its binary runs slower.
+        if self._is_pocl or self.kind == "checker":
+            return self._compile(source)
+        binary = cache.cached("opencl", self.cache_key(source), lambda: self.binary(self._compile(source)))
+        return self._link(cl._cl._Program(self.queue.context, [self.queue.device], [binary]), source)
+
+    def _compile(self, source: Source) -> Any:
+        return self._link(cl._cl._Program(self.queue.context, source.text), source)
+
+    def _link(self, program: Any, source: Source) -> Any:
+        try:
+            with warnings.catch_warnings(action="ignore"):
+                program._build(" ".join(source.options).encode(), [self.queue.device])
+        except cl.Error as error:
+            log = program.get_build_info(self.queue.device, cl.program_build_info.LOG)
+            raise compile_error(self.spec, log or str(error)) from None
+        return program
+
+    def binary(self, program: Any) -> bytes:
+        devices = program.get_info(cl.program_info.DEVICES)
+        return bytes(program.get_info(cl.program_info.BINARIES)[devices.index(self.queue.device)])
+
+    def execute(self, launch: Launch) -> None:
+        key = (launch.source.digest, launch.kernel)
+        if key not in self._kernels:
+            try:
+                self._kernels[key] = cl.Kernel(self.module(launch.source), launch.kernel)
+            except cl.LogicError:
+                raise InputError(f"the program has no kernel named {launch.kernel}") from None
+        kernel = self._kernels[key]
+        for index, argument in enumerate(launch.args):
+            kernel.set_arg(index, argument.handle if isinstance(argument, Memory) else argument)
+        cl.enqueue_nd_range_kernel(self.queue, kernel, launch.threads, launch.group, launch.offset)
+
+    def allocate(self, nbytes: int) -> Memory:
+        try:
+            return Memory(cl.Buffer(self.queue.context, cl.mem_flags.READ_WRITE, max(nbytes, 1)), nbytes)
+        except cl.Error as error:
+            raise DeviceError(f"{self} cannot allocate {nbytes:,} bytes: {error}") from None
+
+    def view(self, memory: Memory, start: int, nbytes: int) -> Memory:
+        return Memory(memory.handle.get_sub_region(start, nbytes), nbytes)
+
+    def write(self, memory: Memory, array: NDArray[Any]) -> None:
+        if array.size:
+            cl.enqueue_copy(self.queue, memory.handle, array)
+
+    def read(self, memory: Memory, array: NDArray[Any]) -> None:
+        if array.size:
+            cl.enqueue_copy(self.queue, array, memory.handle)
+
+    def finish(self) -> None:
+        self.queue.finish()

@@ -1,0 +1,34 @@
+// The few words in which CUDA C++ and OpenCL C differ. Every kernel file is compiled behind this one.
+#ifdef __CUDACC__
+
+typedef long long i64;
+#define KERNEL extern "C" __global__
+#define FUNCTION static __device__ __forceinline__
+#define GLOBAL
+#define LOCAL
+#define SHARED __shared__
+#define RESTRICT __restrict__
+#define BARRIER() __syncthreads()
+#define THREAD_ID ((i64)blockIdx.x * blockDim.x + threadIdx.x)
+#define GROUP_ID ((i64)blockIdx.x)
+#define LOCAL_ID ((int)threadIdx.x)
+#define MISSING __longlong_as_double(0x7ff8000000000000LL)
+
+#else
+
+#pragma OPENCL EXTENSION cl_khr_fp64 : enable
+#pragma OPENCL FP_CONTRACT OFF
+typedef long i64;
+#define KERNEL __kernel
+#define FUNCTION static inline __attribute__((always_inline))
+#define GLOBAL __global
+#define LOCAL __local
+#define SHARED __local
+#define RESTRICT restrict
+#define BARRIER() barrier(CLK_LOCAL_MEM_FENCE)
+#define THREAD_ID ((i64)get_global_id(0))
+#define GROUP_ID ((i64)get_group_id(0))
+#define LOCAL_ID ((int)get_local_id(0))
+#define MISSING as_double(0x7ff8000000000000L)
+
+#endif
