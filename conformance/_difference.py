@@ -1,0 +1,107 @@
+"""Where two arrays differ, and the words for it."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+
+@dataclass(frozen=True, eq=False)
+class Difference:
+    """Two arrays of one shape that differ somewhere."""
+
+    mask: NDArray[np.bool_]
+    """True where they differ, in the arrays' shape."""
+    actual: Any
+    """The first value that differs; `expected` is its counterpart."""
+    expected: Any
+    distances: NDArray[np.float64] | None
+    """In ulps, one for each difference, in C order. None for what is not a number."""
+    bfloat16: tuple[bool, bool] = (False, False)
+    """Whether `actual` and `expected` are bfloat16 values, held as float32."""
+
+    @property
+    def count(self) -> int:
+        return int(np.count_nonzero(self.mask))
+
+    @property
+    def total(self) -> int:
+        return self.mask.size
+
+    @property
+    def index(self) -> tuple[int, ...]:
+        """Of the first difference."""
+        return self._index(0)
+
+    @property
+    def ulps(self) -> float | None:
+        """At the first difference."""
+        return None if self.distances is None else float(self.distances[0])
+
+    @property
+    def largest_ulps(self) -> float | None:
+        return None if self.distances is None else float(self.distances.max())
+
+    def describe(self, noun: str = "elements", *, sides: tuple[str, str] = ("got", "expected")) -> list[str]:
+        """Lines to follow "X differs from Y ": the count, then indented detail. `noun` is a plural in -s."""
+        values = (
+            f"{sides[0]} {_spell(self.actual, self.bfloat16[0])}, {sides[1]} {_spell(self.expected, self.bfloat16[1])}"
+        )
+        lines = [
+            f"at {self.count:,} of {self.total:,} {noun}",
+            f"  first at {_position(self.index, noun)}: {values}{self._gap()}",
+        ]
+        if self.distances is not None:
+            finite = np.where(np.isfinite(self.distances), self.distances, 0)
+            worst = int(finite.argmax())
+            if worst:
+                lines.append(f"  largest at {_position(self._index(worst), noun)}: {self._apart(finite[worst])}")
+            unbounded = int(np.isinf(self.distances).sum())
+            if unbounded and self.count > 1:
+                lines.append(f"  a NaN or an infinity on one side only at {unbounded:,} of them")
+        return lines
+
+    def _index(self, nth: int) -> tuple[int, ...]:
+        return tuple(int(i) for i in np.unravel_index(np.flatnonzero(self.mask)[nth], self.mask.shape))
+
+    def _gap(self) -> str:
+        if self.ulps is None or self.ulps == np.inf or isinstance(self.actual, np.bool_):
+            return ""
+        return f", {self._apart(self.ulps)}" + (" (the sign of zero)" if self.ulps == 0 else "")
+
+    def _apart(self, distance: float) -> str:
+        if distance >= 2**53:
+            amount = f"{distance:.3g}"
+        else:
+            amount = f"{distance:,.0f}" if distance.is_integer() or distance > 1e5 else f"{distance:,.6g}"
+        if isinstance(self.actual, np.integer):
+            return f"{amount} apart"
+        return f"{amount} {'ulp' if distance == 1 else 'ulps'} apart"
+
+
+def _position(index: tuple[int, ...], noun: str) -> str:
+    if len(index) == 1:
+        return f"{'index' if noun == 'elements' else noun.removesuffix('s')} {index[0]:,}"
+    return f"index {index}"
+
+
+def _spell(value: Any, bfloat16: bool) -> str:
+    if isinstance(value, np.complexfloating):
+        return f"{value!s} ({_bits(value.real)}, {_bits(value.imag)})"
+    if isinstance(value, np.floating | np.integer):
+        return "nan" if value != value else f"{value!s} ({_bits(value)[:6] if bfloat16 else _bits(value)})"
+    if isinstance(value, str):
+        return repr(str(value))
+    if hasattr(value, "_mpf_"):
+        import mpmath
+
+        nearest = np.float64(float(value))
+        return "nan" if nearest != nearest else f"{mpmath.nstr(value, 21)} (as float64 {_bits(nearest)})"
+    return str(value)
+
+
+def _bits(value: np.generic) -> str:
+    if value.itemsize > 8:
+        return f"as float64 {_bits(value.astype(np.float64))}"
+    return f"0x{int(value.view(f'u{value.itemsize}')):0{2 * value.itemsize}x}"
