@@ -1,0 +1,1 @@
+"""The reports of a mutation run, all made from one `Report`."""

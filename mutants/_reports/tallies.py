@@ -1,0 +1,119 @@
+"""What several reports say alike, worked out once."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+
+from kernelbite.mutants._model import (
+    DETECTED,
+    MISSED,
+    OPERATORS,
+    Bite,
+    Outcome,
+    Place,
+    Proof,
+    Report,
+    Verdict,
+    percent,
+)
+
+COLUMNS = {
+    "detected": DETECTED,
+    "survived": (Verdict.SURVIVED,),
+    "not reached": (Verdict.NOT_REACHED,),
+    "not run": (Verdict.NOT_RUN,),
+    "set aside": (Verdict.EQUIVALENT, Verdict.WAIVED, Verdict.INVALID),
+}
+"""The verdicts in each column of the table by operator."""
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def missed(report: Report) -> list[Outcome]:
+    """Survivors and then unreached mutants, each in the order of the source."""
+    found = [outcome for outcome in report.outcomes if outcome.verdict in MISSED]
+    return sorted(found, key=lambda outcome: (MISSED.index(outcome.verdict), outcome.mutant.place))
+
+
+def not_run(report: Report) -> dict[str, list[Place]]:
+    return _by_reason((o.reason, o.mutant.place) for o in report.outcomes if o.verdict is Verdict.NOT_RUN)
+
+
+def unmutated(report: Report) -> dict[str, list[Place]]:
+    return _by_reason((site.reason, site.place) for site in report.unmutated)
+
+
+def some_places(places: list[Place], limit: int = 3) -> str:
+    names = list(dict.fromkeys(str(place) for place in sorted(places)))
+    return ", ".join(names[:limit]) + (f" and {count(len(names) - limit, 'more line')}" if names[limit:] else "")
+
+
+def by_operator(report: Report) -> dict[str, Report]:
+    """The run split by operator, with the catalogued bugs together at the end."""
+    groups = defaultdict(list)
+    for outcome in report.outcomes:
+        groups[outcome.mutant.operator if outcome.mutant.operator in OPERATORS else "catalogue"].append(outcome)
+    return {name: Report(report.device, groups[name], [], {}) for name in (*OPERATORS, "catalogue") if name in groups}
+
+
+def operator_table(report: Report) -> list[list[str]]:
+    """A heading, a row for each operator, and the total."""
+    table = [["operator", *COLUMNS, "score"]]
+    for name, part in {**by_operator(report), "all": report}.items():
+        counts = part.counts
+        cells = [f"{sum(counts[verdict] for verdict in verdicts):,}" for verdicts in COLUMNS.values()]
+        table.append([name, *cells, percent(part.score)])
+    return table
+
+
+def verdict_counts(report: Report) -> list[str]:
+    counts = report.counts
+    return [f"{counts[verdict]:,} {verdict.value}" for verdict in Verdict if counts[verdict]]
+
+
+def short_names(tests: Iterable[str]) -> dict[str, str]:
+    """Each node id without its file, unless another would then read the same."""
+    short = {test: test.partition("::")[2] or test for test in tests}
+    uses = Counter(short.values())
+    return {test: name if uses[name] == 1 else test for test, name in short.items()}
+
+
+def bite_tally(bite: Bite, proof: Proof) -> str:
+    """`epsilon 1/1`, with the kernel where the test's marks name several."""
+    several = len({other.kernel for other in proof.bites}) > 1
+    where = f" in {bite.kernel}" if bite.kernel and several else ""
+    total = len(bite.caught) + len(bite.missed) + len(bite.not_run)
+    unrun = f" ({len(bite.not_run):,} not run)" if bite.not_run else ""
+    return f"{bite.operator}{where} {len(bite.caught):,}/{total:,}{unrun}{' LOST' if bite.lost else ''}"
+
+
+def smallest_error(proof: Proof) -> str:
+    ulps = proof.smallest_error
+    if ulps is None:
+        return "-"
+    if ulps == 0:
+        return "none"
+    return f"2^{ulps.bit_length() - 1}" if ulps > 4096 and ulps.bit_count() == 1 else f"{ulps:,}"
+
+
+def status(report: Report) -> str:
+    return {0: "Passed", 1: "Failed", 3: "Could not judge"}[report.exit_status]
+
+
+def conclusion(report: Report) -> str:
+    """The result in a line."""
+    if report.exit_status == 3:
+        return f"{status(report)}: {report.undecided}."
+    counts = report.counts
+    facts = [count(len(report.findings), "finding")] if report.findings else []
+    facts += [f"{counts[verdict]:,} {verdict.value}" for verdict in (*MISSED, Verdict.NOT_RUN) if counts[verdict]]
+    facts.append(f"{sum(counts[verdict] for verdict in DETECTED):,} detected")
+    return f"{status(report)}: {', '.join(facts)}; score {percent(report.score)}."
+
+
+def _by_reason(pairs: Iterable[tuple[str, Place]]) -> dict[str, list[Place]]:
+    groups = defaultdict(list)
+    for reason, place in pairs:
+        groups[reason or "no reason was given"].append(place)
+    return dict(sorted(groups.items(), key=lambda group: -len(group[1])))
