@@ -35,7 +35,7 @@ def ulp_distance(actual: NDArray[Any], expected: NDArray[Any], *, bfloat16: bool
     """
     if actual.dtype.kind in "biu":
         high, low = np.maximum(actual, expected), np.minimum(actual, expected)
-        return (high.astype(np.uint64) - low.astype(np.uint64)).astype(np.float64)
+        return np.asarray(high.astype(np.uint64) - low.astype(np.uint64), np.float64)
     if actual.dtype.kind == "c":
         real, imag = _parts(expected)
         return np.maximum(ulp_distance(actual.real, real), ulp_distance(actual.imag, imag))

@@ -1,0 +1,101 @@
+"""A delimited text file as rows of cells, each with its line number for messages."""
+
+import csv
+import io
+import re
+from collections import Counter
+from itertools import islice
+from pathlib import Path
+from typing import NamedTuple
+
+from kernelbite.core.errors import InputError
+
+# In order of preference. The comma is last because it also occurs inside numbers.
+_SEPARATORS = "\t;|,"
+_VALUE = re.compile(r"[-+]?[\d.,:/ +eET-]*\d")
+
+
+class Row(NamedTuple):
+    line: int
+    cells: list[str]
+
+
+def read_bytes(path: Path) -> bytes:
+    """The file's content, which is not empty."""
+    if path.is_dir():
+        raise InputError(f"{path} is a folder, not a file")
+    try:
+        content = path.read_bytes()
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {error.strerror}") from None
+    if not content:
+        raise InputError(f"{path} is empty")
+    return content
+
+
+def split_rows(path: Path, content: bytes) -> tuple[list[Row], str]:
+    """The rows and their separator. Cells are stripped, and blank lines left out; a row of bare separators stays."""
+    try:
+        text = content.decode("utf-8-sig")
+    except UnicodeDecodeError as error:
+        line = content.count(b"\n", 0, error.start) + 1
+        raise InputError(f"{path}, line {line:,}: this is not UTF-8 text. Save the table as UTF-8 CSV") from None
+    if "\0" in text:
+        raise InputError(f"{path} is binary, not UTF-8 text. Save the table as UTF-8 CSV")
+    lines = io.StringIO(text, newline=None).readlines()
+    separator = _separator(lines)
+    if separator == " ":
+        lines = [line.strip() + "\n" for line in lines]
+    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
+    rows, line = [], 1
+    try:
+        for cells in reader:
+            if reader.line_num > line and lines[line - 1].count('"') % 2 and not _closes(lines, line, reader.line_num):
+                raise InputError(f"{path}, line {line:,}: a quote is opened and never closed")
+            if len(cells) > 1 or lines[line - 1].strip():
+                rows.append(Row(line, [cell.strip() for cell in cells]))
+            line = reader.line_num + 1
+    except csv.Error as error:
+        raise InputError(f"{path}, line {line:,}: {error}. Is a quote left open?") from None
+    if not rows:
+        raise InputError(f"{path} is empty")
+    return rows, separator
+
+
+def filled(row: Row) -> int:
+    return sum(map(bool, row.cells))
+
+
+def transpose(path: Path, rows: list[Row], width: int) -> list[list[str]]:
+    """The first `width` columns. Empty cells may follow them, and nothing else."""
+    for line, cells in rows:
+        if len(cells) < width or any(cells[width:]):
+            raise InputError(
+                f"{path}, line {line:,}: {len(cells)} cells where the table has {width} columns, "
+                f"starting with {quote(cells[0])}"
+            )
+    return [[row.cells[column] for row in rows] for column in range(width)]
+
+
+def quote(cell: str) -> str:
+    return repr(cell if len(cell) <= 50 else cell[:47] + "...")
+
+
+def _closes(lines: list[str], first: int, last: int) -> bool:
+    return sum(line.count('"') for line in lines[first - 1 : last]) % 2 == 0
+
+
+def _separator(lines: list[str]) -> str:
+    """Of the separators that most rows hold, the one that leaves the most cells looking like values."""
+    sample = [line[:100_000] for line in islice(filter(str.strip, lines), 200)]
+    shares = {}
+    for separator in _SEPARATORS:
+        rows = [next(csv.reader([line], delimiter=separator)) for line in sample]
+        body = rows[len(rows) // 2 :]
+        if body and 2 * sum(len(row) > 1 for row in body) >= len(body):
+            cells = [cell.strip() for row in body for cell in row]
+            shares[separator] = sum(bool(_VALUE.fullmatch(cell)) for cell in cells) / len(cells)
+    if shares:
+        return max(shares, key=shares.__getitem__)
+    widths = Counter(len(line.split()) for line in sample if not line.startswith("#"))
+    return " " if len(widths) == 1 and 1 not in widths else ","
