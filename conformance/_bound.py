@@ -1,0 +1,116 @@
+"""How far an op may lie from `exact`, and that distance turned into limits that floats can be compared with."""
+
+import math
+import numbers
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from kernelbite.conformance._case import Inputs, copies
+from kernelbite.core.errors import InputError
+
+Floats = NDArray[np.float64]
+
+LIMITS = np.dtype([(name, "<f8") for name in ("nearest", "rest", "allowed", "lower", "upper")] + [("nan_ok", "?")])
+"""Per element. The exact value is `nearest + rest`; an output passes from `lower` to `upper`, or as NaN if `nan_ok`."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Bound:
+    """The error allowed: the sum of three terms. The float nearest to the exact value always passes."""
+
+    ulps: float = 0
+    """In units of the last place of the exact value, as rounded to the output's type."""
+    relative: float = 0
+    """As a fraction of the exact value's size."""
+    absolute: float | Callable[..., ArrayLike] = 0
+    """A number, or a function of the op's own arguments that gives one per output element."""
+    may_be_nan: Callable[..., ArrayLike] | None = None
+    """A function of the op's own arguments: true where the op may give up with NaN. It may not give infinity there."""
+
+    def __post_init__(self) -> None:
+        terms = {"ulps": self.ulps, "relative": self.relative}
+        if not callable(self.absolute):
+            terms["absolute"] = self.absolute
+        for name, term in terms.items():
+            if not isinstance(term, numbers.Real) or not 0 <= term < math.inf:
+                raise InputError(f"a bound's {name} is a finite number, 0 or more; got {term!r}")
+        if self.may_be_nan is not None and not callable(self.may_be_nan):
+            raise InputError(f"a bound's may_be_nan is a function of the op's arguments; got {self.may_be_nan!r}")
+
+
+def limits(
+    bound: Bound,
+    exact: NDArray[Any],
+    dtype: np.dtype[Any],
+    inputs: Inputs,
+    arguments: Mapping[str, Any],
+    part: Any = ...,
+) -> NDArray[Any]:
+    """`LIMITS` for `exact[part]`, where `exact` is the result of that call and the op's output has type `dtype`."""
+
+    def evaluated(name: str, term: object, kind: type) -> NDArray[Any]:
+        values: NDArray[Any] = np.asarray(term(*copies(inputs), **arguments) if callable(term) else term, kind)
+        try:
+            return np.asarray(np.broadcast_to(values, exact.shape)[part])
+        except ValueError:
+            raise InputError(f"the bound's {name} has shape {values.shape}, and the output {exact.shape}") from None
+
+    absolute = evaluated("absolute", bound.absolute, float)
+    gives_up = evaluated("may_be_nan", bound.may_be_nan or False, bool)
+    with np.errstate(all="ignore"):
+        nearest, rest = _split(exact[part], dtype)
+        finite = np.isfinite(nearest)
+        if (bad := finite & ~gives_up & ~(np.isfinite(absolute) & (absolute >= 0))).any():
+            raise InputError(f"the bound's absolute is {absolute[bad][0]} where the exact value is {nearest[bad][0]}")
+        size = np.abs(nearest)
+        # The largest float has no neighbour above it.
+        ulp = np.spacing(np.minimum(size.astype(dtype), np.nextafter(np.finfo(dtype).max, dtype.type(0))))
+        allowed = np.where(finite, bound.ulps * ulp.astype(float) + bound.relative * size + absolute, 0.0)
+        table = np.empty(nearest.shape, LIMITS)
+        table["nearest"], table["rest"], table["allowed"] = nearest, rest, allowed
+        table["nan_ok"] = gives_up | np.isnan(nearest)
+        overflow = np.where(gives_up, np.nan, nearest)
+        table["lower"] = np.where(finite, -_highest(-nearest, -rest, allowed), overflow)
+        table["upper"] = np.where(finite, _highest(nearest, rest, allowed), overflow)
+    return table
+
+
+def outside(table: NDArray[Any], actual: NDArray[Any]) -> NDArray[np.bool_]:
+    """Where `actual` breaks the limits."""
+    inside = (table["lower"] <= actual) & (actual <= table["upper"])
+    return np.asarray(~(inside | (np.isnan(actual) & table["nan_ok"])))
+
+
+def errors(table: NDArray[Any], actual: NDArray[Any]) -> Floats:
+    with np.errstate(all="ignore"):
+        return np.asarray(np.abs((actual - table["nearest"]) - table["rest"]))
+
+
+def _split(exact: NDArray[Any], dtype: np.dtype[Any]) -> tuple[Floats, Floats]:
+    """Each number as the nearest value of `dtype`, and what is left over."""
+    values = np.ravel(exact).tolist()
+    try:
+        nearest = np.array([_to_float(value) for value in values]).astype(dtype).astype(float)
+        pairs = zip(values, nearest.tolist(), strict=True)
+        rest = np.array([float(value - type(value)(near)) if math.isfinite(near) else 0.0 for value, near in pairs])
+    except TypeError as error:
+        raise InputError(f"exact must return real numbers, such as mpmath's or fractions: {error}") from None
+    return nearest.reshape(np.shape(exact)), rest.reshape(np.shape(exact))
+
+
+def _to_float(value: Any) -> float:
+    try:
+        return float(value)
+    except OverflowError:
+        return math.inf if value > 0 else -math.inf
+
+
+def _highest(nearest: Floats, rest: Floats, allowed: Floats) -> Floats:
+    """The greatest finite float that is no more than `allowed` above the exact value, or else `nearest`."""
+    limit = np.minimum(nearest + (rest + allowed), np.finfo(float).max)
+    limit = np.where((limit - nearest) - rest > allowed, np.nextafter(limit, -np.inf), limit)
+    return np.asarray(np.fmax(limit, nearest))
