@@ -13,6 +13,7 @@ typedef long long i64;
 #define GROUP_ID ((i64)blockIdx.x)
 #define LOCAL_ID ((int)threadIdx.x)
 #define MISSING __longlong_as_double(0x7ff8000000000000LL)
+#define ENDLESS __longlong_as_double(0x7ff0000000000000LL)
 
 #else
 
@@ -24,11 +25,12 @@ typedef long i64;
 #define GLOBAL __global
 #define LOCAL __local
 #define SHARED __local
-#define RESTRICT restrict
+#define RESTRICT restrict  // for a kernel's own parameters: Oclgrind cannot run it on an inlined function's
 #define BARRIER() barrier(CLK_LOCAL_MEM_FENCE)
 #define THREAD_ID ((i64)get_global_id(0))
 #define GROUP_ID ((i64)get_group_id(0))
 #define LOCAL_ID ((int)get_local_id(0))
 #define MISSING as_double(0x7ff8000000000000L)
+#define ENDLESS as_double(0x7ff0000000000000L)
 
 #endif

@@ -1,0 +1,1 @@
+"""Kernel files. Each compiles as CUDA C++ and as OpenCL C, behind prelude.h."""

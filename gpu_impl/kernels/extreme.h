@@ -1,0 +1,33 @@
+// The least value in each window, by van Herk's method: a window is a tail of one block of `window` bars and a head
+// of the next. The including file defines ORIENTED(x) as x for the least, or as -x for the greatest.
+
+// The sign of the difference also puts -0 below +0, which fmin need not do.
+FUNCTION double lower(double a, double b) {
+    return signbit(a - b) ? a : b;
+}
+
+// A missing bar is lower than any other, so it takes over each window that holds it.
+FUNCTION double ranked(double value) {
+    return isfinite(value) ? ORIENTED(value) : -ENDLESS;
+}
+
+// One thread to a block. The tails wait in `out` for their heads.
+FUNCTION void extremes(GLOBAL const double *x, GLOBAL double *out, i64 rows, int bars, int window) {
+    int per_row = (bars + window - 1) / window;
+    i64 row = THREAD_ID / per_row;
+    if (row >= rows) return;
+    int start = THREAD_ID % per_row * window, end = min(start + window, bars);
+    x += row * bars;
+    out += row * bars;
+    double tail = ENDLESS, head = ENDLESS;
+    for (int back = 0; back < window; back++) {
+        tail = lower(tail, ranked(start >= back ? x[start - back] : MISSING));
+        int t = start - back + window - 1;
+        if (t < end) out[t] = tail;
+    }
+    for (int t = start; t < end; t++) {
+        head = lower(head, ranked(x[t]));
+        double least = lower(head, out[t]);
+        out[t] = isfinite(least) ? ORIENTED(least) : MISSING;
+    }
+}
