@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from kernelbite.apps._numbers import evident_decimal, is_missing, is_number, parse_plain
+from kernelbite.apps._numbers import evident_decimal, has_unit, is_missing, is_number, parse_number, parse_plain
 from kernelbite.apps._rows import Row, filled, quote, split_rows, transpose
 
 _INTEGER = re.compile(r"[-+]?\d{1,400}", re.ASCII)
@@ -19,21 +19,24 @@ _HEADER_REACH = 20
 def read_csv_arrays(path: Path, content: bytes) -> tuple[dict[str, NDArray[Any]], list[str]]:
     """One array for each column, or one unnamed array if there are only numbers; and notes on the reading."""
     rows, _ = split_rows(path, content)
-    at = _header_row(rows)
-    header, body = ([], rows) if at is None else (rows[at].cells, rows[at + 1 :])
-    notes = [f"{path}: the text above the header on line {rows[at].line} is not compared"] if at else []
-    width = len(header or body[0].cells)
-    while header and not header[width - 1] and not any(any(row.cells[width - 1 :]) for row in body):
+    start, headed = _start(rows)
+    header, body = (rows[start].cells, rows[start + 1 :]) if headed else ([], rows[start:])
+    notes = [f"{path}: the text above line {rows[start].line} is not compared"] if start else []
+    width = len(rows[start].cells)
+    if width > 1 and not any(any(row.cells[width - 1 :]) for row in rows[start:]):
         width -= 1
+        notes.append(f"{path}: the last column is empty and is not compared")
     columns = transpose(path, body, width)
-    comma = evident_decimal(chain.from_iterable(columns)) == ","
+    decimal = evident_decimal(cell for cell in chain.from_iterable(columns) if not has_unit(cell))
+    if decimal == "," and evident_decimal(filter(parse_plain, chain.from_iterable(columns))) == ".":
+        decimal = "."
     arrays = {}
     for n, cells in enumerate(columns):
         name = header[n].removeprefix("#").strip() if header else ""
         name = name or f"column {n + 1}"
         while name in arrays:
             name += f" (column {n + 1})"
-        values = [_number(cell, comma) for cell in cells]
+        values = [_number(cell, decimal) for cell in cells]
         if None not in values:
             arrays[name] = _numbers(cells, np.array(values, np.float64))
             continue
@@ -46,14 +49,15 @@ def read_csv_arrays(path: Path, content: bytes) -> tuple[dict[str, NDArray[Any]]
     return arrays, notes
 
 
-def _number(cell: str, comma: bool) -> float | None:
-    plain = parse_plain(cell.translate({ord(","): ".", ord("."): ","}) if comma else cell)
-    if plain is None and _HEX.fullmatch(cell):
+def _number(cell: str, decimal: str | None) -> float | None:
+    """With no evidence for a decimal mark, 1,234 is text. So is $5, which must not equal €5."""
+    value = parse_plain(cell) if decimal is None or has_unit(cell) else parse_number(cell, decimal)
+    if value is None and _HEX.fullmatch(cell):
         try:
             return float.fromhex(cell)
         except OverflowError:
             return None
-    return plain
+    return value
 
 
 def _numbers(cells: list[str], values: NDArray[np.float64]) -> NDArray[Any]:
@@ -72,18 +76,35 @@ def _numbers(cells: list[str], values: NDArray[np.float64]) -> NDArray[Any]:
 
 
 def _is_value(cell: str) -> bool:
-    return bool(cell) and (_number(cell, False) is not None or is_number(cell))
+    return bool(cell) and (_number(cell, None) is not None or is_number(cell))
 
 
-def _header_row(rows: list[Row]) -> int | None:
+def _is_word(cell: str) -> bool:
+    return bool(cell) and not _is_value(cell) and not cell[0].isdigit()
+
+
+def _start(rows: list[Row]) -> tuple[int, bool]:
+    """The table's first row, below any title, and whether that row is a header."""
     top = rows[:_HEADER_REACH]
-    wordy = [n for n, row in enumerate(top) if filled(row) and not any(map(_is_value, row.cells))]
-    if wordy:
-        at = max(wordy, key=lambda n: filled(top[n]))
-        below = rows[at + 1 : at + 1000]
-        titles = all(filled(row) < filled(top[at]) for row in top[:at])
-        if titles and (not below or any(_is_value(cell) or not cell for row in below for cell in row.cells)):
-            return at
-    # A header can hold numbers, as in date,0,1,2. It still has a word above a number.
-    pairs = zip(rows[0].cells, rows[1].cells, strict=False) if len(rows) > 1 else ()
-    return 0 if any(name and not _is_value(name) and _is_value(cell) for name, cell in pairs) else None
+    values = [any(map(_is_value, row.cells)) for row in top]
+    if not any(values):
+        return 0, len(rows) == 1 or not all(all(row.cells) for row in top[1:])
+    # A title is words that fill less of the row than the table does. A header may leave the index column unnamed.
+    full = max(map(filled, top))
+    start = 0
+    while not _is_value(top[start].cells[0]) and filled(top[start]) < full and _is_title(top[start], full):
+        start += 1
+    first = top[start]
+    if not values[start]:
+        return start, filled(first) > 0
+    # A header can hold whole numbers, as in date,0,1,2. It still has a word above a number or a date.
+    below = rows[start + 1].cells if start + 1 < len(rows) else []
+    numbered = all(cell.isdigit() for cell in first.cells if _is_value(cell))
+    pairs = zip(first.cells, below, strict=False)
+    return start, numbered and any(_is_word(name) and cell and not _is_word(cell) for name, cell in pairs)
+
+
+def _is_title(row: Row, full: int) -> bool:
+    if any(map(_is_value, row.cells)):
+        return len(row.cells) < full
+    return (bool(row.cells[0]) and filled(row) <= 2) or (not any(row.cells) and row.line > 1)

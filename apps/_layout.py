@@ -129,7 +129,8 @@ def _names_a_time(row: Row) -> bool:
 
 def _usual_names(path: Path, row: Row) -> list[str]:
     cells = row.cells
-    if filled(row) == len(_KLINE_NAMES) and is_epoch(cells[0]) and is_epoch(cells[6]):
+    width = len(_KLINE_NAMES)
+    if len(cells) >= width and not any(cells[width:]) and is_epoch(cells[0]) and is_epoch(cells[6]):
         return list(_KLINE_NAMES)
     if filled(row) == 2 and all(cells[:2]):
         return ["time", "value"] if is_date(cells[0]) or is_epoch(cells[0]) else ["value", "time"]
@@ -140,8 +141,8 @@ def _usual_names(path: Path, row: Row) -> list[str]:
 
 
 def _merge_levels(levels: list[list[str]]) -> list[str]:
-    """One name per column from a header of several rows, without the rows that tell no columns apart."""
-    telling = [level for level in levels if len(set(filter(None, level))) > 1] or levels[:1]
+    """One name per column from a header of several rows, leaving out lower rows that tell no columns apart."""
+    telling = levels[:1] + [level for level in levels[1:] if len(set(filter(None, level))) > 1]
     return [" ".join(filter(None, parts)) for parts in zip(*telling, strict=True)]
 
 
@@ -165,11 +166,12 @@ def _from_parquet(path: Path, content: bytes) -> Table:
         raise InputError(f"{path} is a Parquet file, which needs pyarrow: pip install pyarrow")
     try:
         frame = pd.read_parquet(io.BytesIO(content), engine="pyarrow")
-    except (OSError, ValueError, NotImplementedError) as error:
+    except (OSError, ValueError, KeyError, TypeError, NotImplementedError) as error:
         raise InputError(f"{path} is not a readable Parquet file: {str(error).splitlines()[0]}") from None
     if frame.empty:
         raise InputError(f"{path} has no rows of data")
-    names = _merge_levels([list(map(str, frame.columns.get_level_values(n))) for n in range(frame.columns.nlevels)])
+    levels = sorted(range(frame.columns.nlevels), key=lambda n: frame.columns.names[n] == "Ticker")
+    names = _merge_levels([list(map(str, frame.columns.get_level_values(n))) for n in levels])
     series = [frame.iloc[:, n] for n in range(len(names))]
     for n, name in reversed(list(enumerate(frame.index.names))):
         names.insert(0, str(name or ""))

@@ -48,6 +48,10 @@ def parse_number(cell: str, decimal: str) -> float | None:
     return float(f"{sign}{''.join(filter(str.isdigit, whole))}.{fraction}{exponent}{_EXPONENTS.get(suffix, '')}")
 
 
+def has_unit(cell: str) -> bool:
+    return bool(_CURRENCY.search(cell)) or cell[-1:] in _EXPONENTS
+
+
 def evident_decimal(cells: Iterable[str]) -> str | None:
     """The decimal mark of the first cell that only one mark can read."""
     for cell in cells:

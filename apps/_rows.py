@@ -13,6 +13,7 @@ from kernelbite.core.errors import InputError
 # In order of preference. The comma is last because it also occurs inside numbers.
 _SEPARATORS = "\t;|,"
 _VALUE = re.compile(r"[-+]?[\d.,:/ +eET-]*\d")
+_NOT_CONTENT = re.compile(r"(?:sep=.|```\w*)\s*")  # Excel's hint, and a Markdown fence
 
 
 class Row(NamedTuple):
@@ -42,7 +43,7 @@ def split_rows(path: Path, content: bytes) -> tuple[list[Row], str]:
         raise InputError(f"{path}, line {line:,}: this is not UTF-8 text. Save the table as UTF-8 CSV") from None
     if "\0" in text:
         raise InputError(f"{path} is binary, not UTF-8 text. Save the table as UTF-8 CSV")
-    lines = io.StringIO(text, newline=None).readlines()
+    lines = ["\n" if _NOT_CONTENT.fullmatch(line) else line for line in io.StringIO(text, newline=None)]
     separator = _separator(lines)
     if separator == " ":
         lines = [line.strip() + "\n" for line in lines]
@@ -71,7 +72,7 @@ def transpose(path: Path, rows: list[Row], width: int) -> list[list[str]]:
     for line, cells in rows:
         if len(cells) < width or any(cells[width:]):
             raise InputError(
-                f"{path}, line {line:,}: {len(cells)} cells where the table has {width} columns, "
+                f"{path}, line {line:,}: the table is {width} cells wide and this row is {len(cells)}, "
                 f"starting with {quote(cells[0])}"
             )
     return [[row.cells[column] for row in rows] for column in range(width)]

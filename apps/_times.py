@@ -40,6 +40,7 @@ _CLOCK = re.compile(
     re.ASCII | re.IGNORECASE,
 )
 _COUNT = re.compile(r"-?\d{1,19}(?:\.\d*)?(?:[eE]\+?\d\d?)?", re.ASCII)
+_GROUPED = re.compile(r"\d{1,3}(?:\W\d{3}){2,}", re.ASCII)
 _PACKED = re.compile(r"((?:19|20)\d\d(?:0[1-9]|1[0-2])[0-3]\d)((?:[0-2]\d[0-5]\d(?:[0-5]\d)?)?)(?:\.0)?", re.ASCII)
 _NANOSECONDS = (10**9, 10**6, 10**3, 1)
 _YEAR_1973, _YEAR_1990, _YEAR_2100 = 10**17, 631 * 10**15, 4102 * 10**15
@@ -52,6 +53,7 @@ def is_date(cell: str) -> bool:
 
 
 def is_epoch(cell: str) -> bool:
+    cell = _ungroup(cell)
     return bool(_COUNT.fullmatch(cell)) and _recent(Decimal(cell)) is not None
 
 
@@ -62,7 +64,8 @@ def is_clock(cell: str) -> bool:
 
 def parse_times(cells: list[str], where: Where, date_order: str | None) -> NDArray[np.datetime64]:
     """Nanoseconds in UTC. A time that gives no offset is taken as UTC already."""
-    if _COUNT.fullmatch(cells[0]):
+    if _COUNT.fullmatch(_ungroup(cells[0])):
+        cells = [_ungroup(cell) for cell in cells]
         packed = [_PACKED.fullmatch(cell) for cell in cells]
         if not all(packed) and not (packed[0] and not packed[0][2]):
             return _from_epoch(cells, where)
@@ -82,6 +85,10 @@ def parse_times(cells: list[str], where: Where, date_order: str | None) -> NDArr
         reading = f" when read as {order} (see --date-order)" if "first" in matches[row].re.groupindex else ""
         raise InputError(f"{where(row)}: {quote(cells[row])} is not a valid time{reading}")
     return np.asarray(times.tz_localize(None), "datetime64[ns]")
+
+
+def _ungroup(cell: str) -> str:
+    return re.sub(r"\D", "", cell) if _GROUPED.fullmatch(cell) else cell
 
 
 def _match_date(cell: str) -> re.Match[str] | None:

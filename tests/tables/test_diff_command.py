@@ -1,0 +1,161 @@
+import json
+import struct
+from pathlib import Path
+
+import numpy as np
+import pytest
+import typer
+from safetensors.numpy import save_file
+
+from kernelbite.cli._diff import diff
+from kernelbite.core.errors import InputError, KernelbiteError
+
+MATRIX = np.array([[0.1, -0.0, np.nan], [1 / 3, 5e-324, np.inf]])
+FORMATS = [".npy", ".npz", ".csv", ".safetensors"]
+
+
+def save(path, content):
+    if isinstance(content, str | bytes):
+        path.write_bytes(content if isinstance(content, bytes) else content.encode())
+    elif path.suffix == ".npy":
+        np.save(path, content)
+    elif path.suffix == ".csv":
+        np.savetxt(path, content, delimiter=",")
+    else:
+        named = content if isinstance(content, dict) else {f"in {path.stem}": content}
+        np.savez(path, **named) if path.suffix == ".npz" else save_file(named, path)
+    return path
+
+
+@pytest.fixture
+def run(tmp_path, capsys):
+    def run(a, b, first=".csv", second=None):
+        status = 0
+        try:
+            diff(save(tmp_path / f"a{first}", a), save(tmp_path / f"b{second or first}", b))
+        except typer.Exit as stop:
+            status = stop.exit_code
+        return status, "".join(capsys.readouterr())
+
+    return run
+
+
+@pytest.mark.parametrize("first", FORMATS)
+@pytest.mark.parametrize("second", FORMATS)
+def test_one_ulp_shows_between_any_two_formats(run, first, second):
+    assert run(MATRIX, MATRIX, first, second) == (0, "identical: 6 values, bit for bit\n")
+    changed = MATRIX.copy()
+    changed[1, 0] = np.nextafter(1 / 3, 1)
+    status, output = run(MATRIX, changed, first, second)
+    assert status == 1
+    assert "1 of 6" in output
+    assert "(1, 0): A has 0.3333333333333333 (0x3fd5555555555555), B has 0.33333333333333337" in output
+
+
+def test_names_shapes_and_types_are_differences(run):
+    ones = np.ones(2)
+    a = {"same": ones, "[bold]x[/]": ones, "shape": ones, "type": ones}
+    b = {"type": np.float32(ones), "shape": ones[None], "y": ones, "same": ones}
+    status, output = run(a, b, ".npz", ".safetensors")
+    assert status == 1
+    assert output.splitlines()[2:] == [
+        "'[bold]x[/]' is only in A",
+        "'shape' has shape (2,) in A and (1, 2) in B",
+        "'type' has dtype float64 in A and float32 in B",
+        "'y' is only in B",
+        "4 of 5 arrays differ",
+    ]
+
+
+@pytest.mark.parametrize(
+    ("a", "b"),
+    [
+        ("x,y\n1.5,2\n", "y;x\r\n2,0;1,5\r\n"),
+        ("x,y\n1.5,2\n3,\n", "1.5,2\n3,nan\n"),
+        ("x\n1\n2\n", "y\n1e0\n0x1p1\n"),
+        ("id,x\nab,1\nabc,2\n", "Results\n\nid,x\nab,1.0\nabc,2.0\n"),
+        ("1.5 2\n3 4\n", "Results,\n,\n1.5,2\n3,4\n"),
+        ("1,2,\n3,4,\n", "1,2\n3,4\n"),
+        ("x,y\n-1234.5,2\n", 'x,y\n"−1,234.5",2\n'),
+        (",x,y\n0,1.5,2\n", ",y,x\n0,2,1.5\n"),
+        ("date,0,1\n2024-01-02,1.5,2\n", "date,1,0\n2024-01-02,2,1.5\n"),
+    ],
+)
+def test_spellings_of_one_csv_table(run, a, b):
+    assert run(a, b)[0] == 0
+
+
+@pytest.mark.parametrize(
+    ("a", "b", "expected"),
+    [
+        ("id,x\n[red]a,1\n", "id,x\n\x1b[2Jb,1\n", r"A has '[red]a', B has '\x1b[2Jb'"),
+        ("x\n9007199254740993\n", "x\n9007199254740992\n", "1 apart"),
+        (f"x\n{10**30}\n", f"x\n{10**30 + 1}\n", "1 of 1"),
+        ("x\n0.0\n", "x\n-0.0\n", "the sign of zero"),
+        ("x,y\n,\n1,2\n", "x,y\n1,2\n,\n", "2 of 2"),
+        ("x,y\n1.5,$5\n", "x,y\n1.5,€5\n", "'$5'"),
+        ("x,y\n1,2\n3,4\n", "x,y\n1,2\n3,oops\n", "line 3: 'oops' makes 'y' a column of text"),
+        ("yes\nno\n", "no\nno\n", "A has 'yes'"),
+        ("a,1\nb,2\n", "a,5\nb,2\n", "A has 1.0"),
+        ("a,1,\nb,2,3\n", "a,5,\nb,2,3\n", "A has 1.0"),
+        ("x,x\n1,2\n", "x,x\n5,2\n", "A has 1.0"),
+    ],
+)
+def test_no_csv_difference_is_tidied_away(run, a, b, expected):
+    status, output = run(a, b)
+    assert status == 1
+    assert expected in output
+
+
+def test_csv_follows_the_other_file_only_where_it_cannot_speak(run):
+    assert run("1\n2\n", np.int32([[1], [2]]), ".csv", ".npy")[0] == 0
+    assert run("1\n2.5\n", np.int32([1, 2]), ".csv", ".npy")[0] == 1
+    assert run("1,2\n3,4\n", np.arange(1.0, 5), ".csv", ".npy")[0] == 1
+    assert "float64 in A and float32 in B" in run("0.5\n", np.float32([0.5]), ".csv", ".npy")[1]
+
+
+def test_records_are_compared_by_field(run):
+    records = np.array([(1.0, "a")], [("x", "f8"), ("id", "U3")])
+    assert run(records, "id,x\na,1\n", ".npy", ".csv")[0] == 0
+    assert "'x' differs" in run(records, "id,x\na,2\n", ".npy", ".csv")[1]
+
+
+def test_bfloat16(run):
+    header = json.dumps({"w": {"dtype": "BF16", "shape": [1], "data_offsets": [0, 2]}}).encode()
+    a, b = (struct.pack("<Q", len(header)) + header + struct.pack("<H", bits) for bits in (0x3F80, 0x3F82))
+    assert "A has 1.0 (0x3f80), B has 1.015625 (0x3f82), 2 ulps apart" in run(a, b, ".safetensors")[1]
+    assert "bfloat16 in A and float32 in B" in run(a, np.float32([1]), ".safetensors", ".npy")[1]
+
+
+@pytest.mark.parametrize(
+    ("content", "suffix"),
+    [(np.empty(0), ".npy"), (np.full(3, np.nan), ".npy"), ({}, ".npz"), ("x,y\n", ".csv"), ("x,y\n,\n", ".csv")],
+)
+def test_judging_nothing_is_not_green(run, content, suffix):
+    with pytest.raises(KernelbiteError, match="nothing was compared") as caught:
+        run(content, content, suffix)
+    assert caught.value.exit_status == 3
+
+
+@pytest.mark.parametrize("suffix", [".npy", ".npz"])
+def test_nothing_is_unpickled(run, tmp_path, suffix):
+    class Touch:
+        def __reduce__(self):
+            return Path.touch, (tmp_path / "unpickled",)
+
+    with pytest.raises(InputError, match="pickled"):
+        run(np.array([Touch()]), MATRIX, suffix)
+    assert not (tmp_path / "unpickled").exists()
+
+
+@pytest.mark.parametrize("suffix", [".npy", ".npz", ".safetensors"])
+def test_a_file_cut_short_anywhere_is_an_input_error(run, tmp_path, suffix):
+    whole = save(tmp_path / f"whole{suffix}", MATRIX).read_bytes()
+    for size in range(0, len(whole), 7):
+        with pytest.raises(InputError, match=rf"a\{suffix}"):
+            run(whole[:size], whole, suffix)
+
+
+def test_an_unknown_format_is_an_input_error(run):
+    with pytest.raises(InputError, match=r"must end in one of \.npy"):
+        run("1", "1", ".pt")
