@@ -23,11 +23,8 @@ __all__ = ["assert_bit_identical", "bar_by_bar", "error", "memory", "replay"]
 def bar_by_bar(trial: Trial, *, runs: int = 2) -> str:
     """The bits of `ordered`, every time."""
     for run in range(runs):
-        actual = trial.run()
-        try:
-            assert_bit_identical(actual, trial.expected, vacuous_ok=trial.case.vacuous, label=repr(trial))
-        except AssertionError as failure:
-            return _unfit(trial, actual) or _differs(trial, actual, rerun=run > 0) or str(failure)
+        if finding := _compare(trial, trial.run(), rerun=run > 0):
+            return finding
     return ""
 
 
@@ -55,11 +52,7 @@ def memory(trial: Trial) -> str:
     if findings:
         return "\n  ".join([f"{_title(trial)} misuses memory", *findings])
     # A read from a guard band leaves no trace but a wrong value.
-    try:
-        assert_bit_identical(actual, trial.expected, vacuous_ok=trial.case.vacuous, label=repr(trial))
-    except AssertionError as failure:
-        return _unfit(trial, actual) or _differs(trial, actual, rerun=False) or str(failure)
-    return ""
+    return _compare(trial, actual, rerun=False)
 
 
 def replay(trial: Trial, item: pytest.Item) -> str:
@@ -72,6 +65,14 @@ def replay(trial: Trial, item: pytest.Item) -> str:
         words += ["--device", device]
     words += ["-k", f"{trial.op.name} and {item.name.removeprefix('test_')}"]
     return shlex.join(words) + ("  # and the same --bars" if trial.from_series else "")
+
+
+def _compare(trial: Trial, actual: NDArray[Any], *, rerun: bool) -> str:
+    try:
+        assert_bit_identical(actual, trial.expected, vacuous_ok=trial.case.vacuous, label=repr(trial))
+    except AssertionError as failure:
+        return _unfit(trial, actual) or _differs(trial, actual, rerun=rerun) or repr(failure)
+    return ""
 
 
 def _title(trial: Trial) -> str:

@@ -63,8 +63,8 @@ def fingerprint(*values: object) -> str | None:
 
 class _Walk:
     def __init__(self) -> None:
-        versions = (sys.version, np.__version__, mpmath.__version__)
-        self.digest = hashlib.sha256(repr(versions).encode())
+        setting = (sys.version, np.__version__, mpmath.__version__, mpmath.mp.prec)
+        self.digest = hashlib.sha256(repr(setting).encode())
         # The object is kept, so that its id is not used again.
         self._seen: dict[int, tuple[int, object]] = {}
 
@@ -160,17 +160,20 @@ def _function_parts(function: types.FunctionType) -> Iterator[object]:
         yield name, function.__globals__.get(name)
 
 
-def _globals_named(code: types.CodeType) -> Iterator[str]:
+@functools.cache
+def _globals_named(code: types.CodeType) -> tuple[str, ...]:
+    names = []
     if not _IMPURE.isdisjoint(code.co_names):
         raise _Unsure
     for instruction in dis.get_instructions(code):
         if instruction.opname in ("LOAD_GLOBAL", "LOAD_NAME"):
-            yield instruction.argval
+            names.append(instruction.argval)
         elif instruction.opname == "IMPORT_NAME" and not _library_name(instruction.argval, instruction.argval):
             raise _Unsure
     for constant in code.co_consts:
         if isinstance(constant, types.CodeType):
-            yield from _globals_named(constant)
+            names += _globals_named(constant)
+    return tuple(dict.fromkeys(names))
 
 
 def _library_name(module: str, name: str) -> str:

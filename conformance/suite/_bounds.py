@@ -73,7 +73,7 @@ def rsi_error(x: Floats, period: int) -> Floats:
 
 
 def extreme_in_window(x: Floats, window: int, ddof: int = 0) -> Flags:
-    return _over_windows(np.max, _extreme(x).astype(float), window) == 1
+    return np.asarray(_over_windows(np.max, _extreme(x).astype(float), window) == 1)
 
 
 def extreme_so_far(x: Floats, **_: int) -> Flags:

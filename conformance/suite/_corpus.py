@@ -57,7 +57,7 @@ class Corpus:
 
     def cases(self) -> list[Case]:
         """Those that catch most come first. Sizes straddle the kernels' stretches, tiles and work-groups."""
-        case, fits = self.case, self.first_value(6) + 1
+        case, fits = self.case, max(self.first_value(6) + 1, 6)
         cases = [
             case("gap-middle", series.gap_middle, 21, 3, ALL),
             case("outlier", series.outlier, 24, 3, ERROR),
@@ -73,14 +73,14 @@ class Corpus:
             case("level", series.level, 32, 6, ERROR),
             case("scales", series.scales, 20, 5, ERROR),
             case("trend", series.trend, 31, 7, BITS),
-            case("ties", series.ties, 8, 4, BITS),
+            case("ties", series.ties, 10, 4, BITS),
             case("gap-middle", series.gap_middle, 9, 1, ALL),
             case("walk", series.walk, 48, 16, MEMORY),
             case("constant", series.constant, 52, 17, BITS),
             case("outlier", series.outlier, 73, 24, ERROR),
             case("gap-middle", series.gap_middle, 110, 35, ALL, lambda x: x[::3].copy()),
             case("just-fits", series.walk, fits, 6, MEMORY),
-            case("too-short", series.walk, max(fits - 1, 2), 6, ALL),
+            case("too-short", series.walk, fits - 1, 6, ALL),
             case("far-too-short", series.walk, 3, 2**32 + 2, BITS),
             case("one-bar", series.walk, 1, 1, MEMORY, lambda x: x[0]),
             case("many-groups", series.walk, 530, 9, MEMORY, lambda x: x[1].copy()),
@@ -103,7 +103,9 @@ class Corpus:
         """A short and a long window over each of a user's series, both cut down to what its gaps leave room for."""
         for number, (name, x) in enumerate(named.items(), 1):
             edges = np.flatnonzero(np.concatenate([[True], ~np.isfinite(x), [True]]))
-            room = max((int(np.diff(edges).max()) - 1) // 2, self.least_window)
+            longest = np.diff(edges).argmax()
+            unbroken = x[edges[longest] : edges[longest + 1] - 1]
+            room = max(unbroken.size // 2, self.least_window)
             label = name if name.isascii() and name.isidentifier() else f"column{number}"
             for window in sorted({min(window, room) for window in SERIES_WINDOWS}):
                 yield Case(
@@ -111,6 +113,6 @@ class Corpus:
                     inputs=x,
                     arguments={self.parameter: window},
                     # A column of one value, such as a volume of 0, rightly has no z-score and no rate of change.
-                    vacuous=np.unique(x[np.isfinite(x)]).size < 2 or room <= self.least_window,
+                    vacuous=np.unique(unbroken[:-window]).size < 2,
                     lookback=None if self.remembers else self.first_value(window),
                 )

@@ -83,7 +83,7 @@ def gap_anywhere(dice: Dice, bars: int, window: int) -> list[Row]:
 
 def gap_end(dice: Dice, bars: int, window: int) -> list[Row]:
     """A whole row follows, into which the gap must not leak."""
-    ends = ([-1], range(-window - 1, 0), [-window - 1], [-window], [])
+    ends: list[list[int]] = [[-1], list(range(-window - 1, 0)), [-window - 1], [-window], []]
     return [gaps(dice.prices(bars), *end) for end in ends]
 
 
@@ -187,8 +187,10 @@ def ties(dice: Dice, bars: int, window: int) -> list[Row]:
         [0.0, 0.0, close, close],
         [0.0, 0.0, close * (1 - 2.0**-53), close * (1 - 2.0**-53)],
     ]
-    starts += [[value * 2.0**100 for value in start] for start in starts[:2]]
-    return [start + dice.noise(bars - len(start)) for start in starts]
+    rows = [start + dice.noise(bars - len(start)) for start in starts]
+    # The last four of the six scatter by 12, and the squares of all six add up to 12·2¹⁶.
+    rows += [[0.0, early, 441.0, 437.0, 437.0, 437.0, *dice.noise(bars - 6, 300)] for early in (138.0, 138 + 2.0**-41)]
+    return rows + [[value * 2.0**100 for value in row] for row in rows[:2]]
 
 
 def flat(dice: Dice, bars: int, window: int) -> list[Row]:
