@@ -9,7 +9,7 @@ from typing import Any, ClassVar, Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from kernelbite.core.errors import CompileError
+from kernelbite.core.errors import CompileError, DeviceError
 from kernelbite.gpu_impl._devices.source import Language, Source
 
 Kind = Literal["gpu", "cpu", "checker"]
@@ -37,6 +37,10 @@ class Launch:
     args: tuple[Any, ...]
     offset: tuple[int, ...] | None = None
     shared_bytes: int = 0
+    variables: tuple[tuple[str, Memory], ...] = ()
+    """The program's own global variables that the host reads or writes, by name."""
+    opaque: bool = False
+    """An argument, such as an image, cannot be copied."""
 
 
 class Device(ABC):
@@ -85,6 +89,14 @@ class Device(ABC):
         content = np.empty(memory.nbytes, np.uint8)
         self.read(memory, content)
         return content
+
+    def variable(self, source: Source, name: str, nbytes: int) -> Memory:
+        """A global variable of a loaded program."""
+        raise DeviceError(f"programs on {self} have no global variables")
+
+    @abstractmethod
+    def macros(self) -> dict[str, str]:
+        """What the compiler defines before it reads a program."""
 
     @abstractmethod
     def _build(self, source: Source) -> Any: ...

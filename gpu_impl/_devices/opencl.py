@@ -14,15 +14,12 @@ from kernelbite.gpu_impl._devices.source import Source
 
 OCLGRIND = "Oclgrind"
 
-# A test run may replace `cl.get_platforms`, to hide platforms from the code under test.
-_all_platforms = cl.get_platforms
-
 
 @functools.cache
 def platforms() -> tuple[Any, ...]:
     pocl.before_loading()
     try:
-        return tuple(_all_platforms())
+        return tuple(cl._cl.get_platforms())  # a test run replaces `cl.get_platforms`, to hide some
     except cl.Error:  # the loader's way of saying that there are none
         return ()
 
@@ -41,6 +38,10 @@ def hardware() -> tuple[Any, ...]:
         if device.platform.name == pocl.PLATFORM:
             pocl.name_the_processor(device)
     return tuple(sorted(found, key=lambda device: not device.type & cl.device_type.GPU))
+
+
+def _quoted(option: str) -> str:
+    return f'"{option}"' if " " in option else option
 
 
 class OpenCLDevice(Device):
@@ -67,22 +68,33 @@ class OpenCLDevice(Device):
         spec = f"opencl:{hardware().index(device)}" if device in hardware() else "opencl"
         return spec, "cpu" if device.type & cl.device_type.CPU else "gpu"
 
+    def macros(self) -> dict[str, str]:
+        device = self.queue.device
+        major, minor = device.version.split()[1].split(".")
+        macros = dict.fromkeys(device.extensions.split(), "1") | {"__OPENCL_VERSION__": f"{major}{minor}0"}
+        if device.image_support:
+            macros["__IMAGE_SUPPORT__"] = "1"
+        if "NVIDIA" in device.platform.name:
+            macros["__NV_CL_C_VERSION"] = "120"
+        return macros
+
     def _build(self, source: Source) -> Any:
         if source.portable and not self.has_float64:
             raise DeviceError(f"{self} has no float64; `kernelbite devices` lists the others")
         # PoCL has a cache of its own, inside ours, and a program loaded from its binary runs slower.
         if self._is_pocl or self.kind == "checker":
-            return self._compile(source)
-        binary = cache.cached("opencl", self.cache_key(source), lambda: self.binary(self._compile(source)))
+            return self.compile(source)
+        binary = cache.cached("opencl", self.cache_key(source), lambda: self.binary(self.compile(source)))
         return self._link(cl._cl._Program(self.queue.context, [self.queue.device], [binary]), source)
 
-    def _compile(self, source: Source) -> Any:
+    def compile(self, source: Source) -> Any:
+        """The program, straight from the driver's compiler."""
         return self._link(cl._cl._Program(self.queue.context, source.text), source)
 
     def _link(self, program: Any, source: Source) -> Any:
         try:
             with warnings.catch_warnings(action="ignore"):
-                program._build(" ".join(source.options).encode(), [self.queue.device])
+                program._build(" ".join(map(_quoted, source.options)).encode(), [self.queue.device])
         except cl.Error as error:
             log = program.get_build_info(self.queue.device, cl.program_build_info.LOG)
             raise compile_error(self.spec, log or str(error)) from None

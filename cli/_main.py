@@ -1,0 +1,51 @@
+"""The `kernelbite` command."""
+
+import importlib.metadata
+import sys
+from typing import Annotated
+
+import typer
+
+from kernelbite.cli._check import check
+from kernelbite.cli._devices import devices
+from kernelbite.cli._diff import diff
+from kernelbite.cli._mutate import gate, mutate
+from kernelbite.core.errors import KernelbiteError
+
+app = typer.Typer(
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    epilog="Exit status: 0 fine; 1 a finding; 2 bad usage or input; 3 nothing could be judged.",
+)
+for command in (devices, check, mutate, gate, diff):
+    app.command()(command)
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        typer.echo(f"kernelbite {importlib.metadata.version('kernelbite')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _top(
+    version: Annotated[bool, typer.Option("--version", callback=_print_version, help="Print the version.")] = False,
+) -> None:
+    """Prove that the tests of your CUDA and OpenCL kernels can fail."""
+
+
+def main() -> None:
+    arguments, for_pytest = sys.argv[1:], []
+    if "--" in arguments and arguments[0] in ("check", "mutate", "gate"):
+        cut = arguments.index("--")
+        arguments, for_pytest = arguments[:cut], arguments[cut + 1 :]
+    try:
+        app(arguments, prog_name="kernelbite", obj=tuple(for_pytest))
+    except KernelbiteError as error:
+        from kernelbite.mutants._reports.inert import log_line
+
+        # It may quote a test's output or a user's file.
+        print("\n".join(map(log_line, f"kernelbite: {error}".splitlines())), file=sys.stderr)
+        sys.exit(error.exit_status)

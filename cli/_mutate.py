@@ -1,0 +1,110 @@
+"""`kernelbite mutate` and `kernelbite gate`."""
+
+import inspect
+import signal
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from kernelbite.cli._options import Bars, DateOrder, Decimal, DeviceName, Keyword, Paths, choose_device, series_of
+from kernelbite.core.errors import InputError
+
+Json = Annotated[Path | None, typer.Option("--json", metavar="FILE", help="Write the report as JSON.")]
+Html = Annotated[Path | None, typer.Option(metavar="FILE", help="Write the report as one offline page.")]
+Markdown = Annotated[Path | None, typer.Option(metavar="FILE", help="Write a summary as Markdown.")]
+MinScore = Annotated[
+    float | None,
+    typer.Option(min=0, max=100, metavar="PERCENT", help="The score to reach. Default: the project's, else 100."),
+]
+Operators = Annotated[list[str] | None, typer.Option(metavar="NAME", help="Only this operator or bug. Repeatable.")]
+Kernels = Annotated[list[str] | None, typer.Option(metavar="NAME", help="Only mutants in this kernel. Repeatable.")]
+Include = Annotated[
+    list[str] | None, typer.Option(metavar="PATH|PACKAGE", help="Mutate this installed package's kernels too.")
+]
+Exclude = Annotated[list[str] | None, typer.Option(metavar="PATH|PACKAGE", help="Leave out mutants in these files.")]
+Only = Annotated[str | None, typer.Option(metavar="ID", help="Run this one mutant, waived or not.")]
+List = Annotated[bool, typer.Option("--list", help="List the mutants and run none.")]
+Matrix = Annotated[
+    bool, typer.Option("--matrix", help="Let every test meet every mutant, and find the smallest error it notices.")
+]
+NoSchemata = Annotated[bool, typer.Option("--no-schemata", help="Compile each mutant on its own.")]
+NoCache = Annotated[bool, typer.Option("--no-cache", help="Reuse no result of an earlier run.")]
+Jobs = Annotated[int | None, typer.Option(min=1, metavar="N", help="Worker processes. Default: the cores, up to 8.")]
+Quick = Annotated[bool, typer.Option("--quick", help="Stop after the bites marks and the catalogued bugs.")]
+
+
+def _command(name: str, summary: str) -> Callable[..., None]:
+    """The two commands differ only in what they hold the tests to."""
+
+    def command(
+        context: typer.Context,
+        paths: Paths = None,
+        quick: Quick = False,
+        keyword: Keyword = None,
+        device: DeviceName = None,
+        json: Json = None,
+        html: Html = None,
+        markdown: Markdown = None,
+        min_score: MinScore = None,
+        operator: Operators = None,
+        kernel: Kernels = None,
+        include: Include = None,
+        exclude: Exclude = None,
+        only: Only = None,
+        listing: List = False,
+        matrix: Matrix = False,
+        no_schemata: NoSchemata = False,
+        no_cache: NoCache = False,
+        jobs: Jobs = None,
+        bars: Bars = None,
+        decimal: Decimal = None,
+        date_order: DateOrder = None,
+    ) -> None:
+        from kernelbite.cli._output import Destinations, run_and_print
+        from kernelbite.mutants._settings import Options, find_project
+
+        if quick and (matrix or min_score is not None):
+            raise InputError("--quick runs too few mutants for --matrix or --min-score")
+        project = find_project(paths or [])
+        destinations = Destinations(json, html, markdown)
+        # As an exception, the signal lets the workers and the temporary files be cleared away.
+        signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+        shared = {"--device": device, "--bars": bars, "--decimal": decimal, "--date-order": date_order}
+        with series_of(bars, decimal, date_order) as series:
+            options = Options(
+                project,
+                choose_device(device),
+                series,
+                keyword,
+                context.obj,
+                min_score=min_score,
+                operators=tuple(operator or ()),
+                kernels=tuple(kernel or ()),
+                include=tuple(include or ()),
+                exclude=tuple(exclude or ()),
+                only=only,
+                jobs=jobs,
+                schemata=not no_schemata,
+                matrix=matrix,
+                cache=not no_cache,
+                gate=name == "gate",
+                quick=quick,
+                replay_options=tuple(word for flag, value in shared.items() if value for word in (flag, str(value))),
+            )
+            raise typer.Exit(run_and_print(options, destinations, listing=listing))
+
+    if name != "gate":
+        signature = inspect.signature(command)
+        others = [parameter for parameter in signature.parameters.values() if parameter.name != "quick"]
+        vars(command)["__signature__"] = signature.replace(parameters=others)
+    command.__name__, command.__doc__ = name, summary
+    return command
+
+
+mutate = _command("mutate", "Plant bugs in the kernels that the tests launch, and report those that no test notices.")
+gate = _command(
+    "gate", "Check, prove each bites mark and catalogued bug, and then require the score and no toothless test."
+)

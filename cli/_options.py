@@ -1,0 +1,72 @@
+"""The options that `check`, `mutate` and `gate` share."""
+
+import contextlib
+import os
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from kernelbite.core.errors import InputError
+
+Paths = Annotated[
+    list[str] | None,
+    typer.Argument(
+        metavar="[PATHS]... [-- PYTEST ARGUMENTS]",
+        help="Tests, as for pytest. Default: [tool.kernelbite] in the nearest pyproject.toml, else our own suite.",
+        show_default=False,
+    ),
+]
+Keyword = Annotated[str | None, typer.Option("-k", metavar="EXPRESSION", help="Select tests, as in pytest.")]
+DeviceName = Annotated[
+    str | None,
+    typer.Option(
+        "--device",
+        metavar="NAME",
+        help="auto, cuda[:N], opencl[:N] or oclgrind. Default: KERNELBITE_DEVICE, else auto.",
+    ),
+]
+Bars = Annotated[Path | None, typer.Option(metavar="FILE", readable=False, help="Add cases from this price file.")]
+Decimal = Annotated[str | None, typer.Option(metavar=".|,", help="The price file's decimal mark, if it is ambiguous.")]
+DateOrder = Annotated[str | None, typer.Option(metavar="dmy|mdy", help="The order in its dates, if it is ambiguous.")]
+
+_SERIES_TAKEN = 2
+
+
+def choose_device(name: str | None) -> str:
+    """Say which device the run is on, and return its spec."""
+    from kernelbite.gpu_impl._devices.choice import VARIABLE, get_device
+
+    device = get_device(name)
+    os.environ[VARIABLE] = device.spec
+    typer.echo(f"device: {device}", err=True)
+    return device.spec
+
+
+@contextlib.contextmanager
+def series_of(bars: Path | None, decimal: str | None, date_order: str | None) -> Iterator[Path | None]:
+    """The price file's close and volume, or else its first columns, in the form that the pytest plugin reads."""
+    if bars is None:
+        if decimal or date_order:
+            raise InputError("--decimal and --date-order describe a price file, and no --bars was given")
+        yield None
+        return
+    import numpy as np
+
+    from kernelbite.apps._tables import read_bars
+
+    columns = read_bars(bars, decimal=decimal, date_order=date_order).columns
+    usable = [name for name, values in columns.items() if np.isfinite(values).any()]
+    if not usable:
+        raise InputError(f"{bars} holds no column with a finite number")
+    # A volume that never changes, as in currency files, would make every deviation 0 and every z-score NaN.
+    varied = [name for name in usable if np.unique(columns[name][np.isfinite(columns[name])]).size > 1] or usable
+    names = [name for name in ("close", "volume") if name in varied] or varied[:_SERIES_TAKEN]
+    typer.echo(f"bars: {len(columns[names[0]]):,} of {' and '.join(names)}, from {bars}", err=True)
+    with tempfile.TemporaryDirectory(prefix="kernelbite-bars-") as folder:
+        path = Path(folder) / "series.npz"
+        series: dict[str, Any] = {name: columns[name] for name in names}
+        np.savez(path, **series)
+        yield path

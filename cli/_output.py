@@ -1,0 +1,81 @@
+"""Printing and saving what a mutation run found."""
+
+import os
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+
+from rich.console import Console
+
+from kernelbite.core._files import write_whole
+from kernelbite.core.errors import InputError, KernelbiteError
+from kernelbite.mutants import _engine
+from kernelbite.mutants._baseline import RedBaseline
+from kernelbite.mutants._model import Report
+from kernelbite.mutants._reports import github, page, stryker, terminal
+from kernelbite.mutants._reports.progress import progress
+from kernelbite.mutants._settings import Options
+
+
+@dataclass(frozen=True)
+class Destinations:
+    """Report files. They are checked at once, so that a long run is not lost to a typing mistake."""
+
+    json: Path | None
+    html: Path | None
+    markdown: Path | None
+
+    def __post_init__(self) -> None:
+        paths = [path for path in (self.json, self.html, self.markdown) if path is not None]
+        for path in paths:
+            if path.is_dir():
+                raise InputError(f"cannot write the report to {path}: it is a folder")
+            if not path.parent.is_dir() or not os.access(path.parent, os.W_OK):
+                raise InputError(f"cannot write the report to {path}: {path.parent} is no folder that can be written")
+        if len({path.resolve() for path in paths}) < len(paths):
+            raise InputError("two reports would be written to the same file")
+
+    def write(self, report: Report) -> None:
+        for path, render in (
+            (self.json, stryker.to_json),
+            (self.html, page.to_html),
+            (self.markdown, github.to_markdown),
+        ):
+            try:
+                if path is not None:
+                    write_whole(path, render(report).encode(errors="backslashreplace"))
+            except OSError as error:
+                raise InputError(f"cannot write the report to {path}: {error.strerror}") from None
+
+
+def run_and_print(options: Options, destinations: Destinations, *, listing: bool) -> int:
+    """Returns the exit status."""
+    console = Console()
+    try:
+        with progress(Console(stderr=True)) as bar:
+            found = _engine.list_mutants(options, bar) if listing else _engine.run(options, bar)
+    except RedBaseline as error:
+        error.exit_status = 1 if options.gate else 3
+        raise
+    except KeyboardInterrupt:
+        print("kernelbite: interrupted; the same command goes on from here", file=sys.stderr)
+        return 130
+    if not isinstance(found, Report):
+        terminal.print_list(*found, console)
+        return 0
+    terminal.print_report(found, console)
+    destinations.write(found)
+    if os.environ.get("GITHUB_ACTIONS") == "true":
+        _tell_github(found)
+    return found.exit_status
+
+
+def _tell_github(report: Report) -> None:
+    for line in github.annotations(report):
+        print(line)
+    if summary := os.environ.get("GITHUB_STEP_SUMMARY"):
+        try:
+            with Path(summary).open("a", encoding="utf-8", errors="backslashreplace") as file:
+                file.write(github.to_markdown(report))
+        except OSError as error:
+            raise KernelbiteError(f"cannot write the job summary to {summary}: {error.strerror}") from None

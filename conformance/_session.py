@@ -1,0 +1,44 @@
+"""What a pytest run gets under `check`, `mutate` and `gate`, and never under plain pytest."""
+
+import os
+import sys
+from collections.abc import Generator
+from typing import Any
+
+import pytest
+
+from kernelbite.core._imports import when_imported
+from kernelbite.gpu_impl._devices.choice import VARIABLE, get_device
+
+
+class DeviceSession:
+    """Shows the tests' own pyopencl code the chosen device, and fails a test to which Oclgrind objects."""
+
+    def __init__(self) -> None:
+        self._checked = os.environ.get(VARIABLE) == "oclgrind"
+        when_imported("pyopencl", self._hide_platforms)
+
+    def _hide_platforms(self) -> None:
+        sys.modules["pyopencl"].get_platforms = _visible_platforms  # type: ignore[attr-defined]
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_runtest_call(self) -> Generator[None, None, None]:
+        __tracebackhide__ = True
+        try:
+            yield
+        finally:
+            if self._checked:
+                from kernelbite.gpu_impl._devices.oclgrind import report_news
+
+                report_news()
+
+
+def _visible_platforms() -> list[Any]:
+    """Oclgrind lists first and claims to be a GPU, so `create_some_context` would take it."""
+    from kernelbite.gpu_impl._devices.opencl import OpenCLDevice, hardware
+
+    chosen = get_device() if os.environ.get(VARIABLE, "").startswith("o") else None
+    if isinstance(chosen, OpenCLDevice):
+        return [chosen.queue.device.platform]
+    get_device("opencl")  # readies PoCL, or says why there is no device
+    return list(dict.fromkeys(device.platform for device in hardware()))

@@ -1,0 +1,174 @@
+"""Hooks for `cupy.RawKernel` and `cupy.RawModule`. They are compiled types, so subclasses take their names."""
+
+import contextlib
+import dataclasses
+import functools
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import cupy
+import numpy as np
+
+from kernelbite.gpu_impl._devices.cuda import CudaDevice
+from kernelbite.gpu_impl._devices.device import Launch, Memory, compile_error
+from kernelbite.gpu_impl._devices.source import Source
+
+if TYPE_CHECKING:
+    from kernelbite.mutants._hooks.switchboard import Switchboard
+
+_RawKernel, _RawModule = cupy.RawKernel, cupy.RawModule
+
+_DEFAULT_SHARED_BYTES = 48 * 1024
+_UNSUPPORTED = ("path", "jitify", "translate_cucomplex", "enable_cooperative_groups")
+
+
+class CupyDevice(CudaDevice):
+    """Compiles through CuPy, so that a variant gets the headers and options that the user's own program got."""
+
+    def _build(self, source: Source) -> Any:
+        module = _RawModule(code=source.text, options=source.options, name_expressions=source.templates or None)
+        try:
+            with self.gpu:
+                module.compile()
+        except cupy.cuda.compiler.CompileException as error:
+            raise compile_error(self.spec, error.get_message()) from None
+        return module
+
+    def function(self, source: Source, name: str) -> Any:
+        kernel = self.module(source).get_function(name)
+
+        def launch(grid: Any, block: Any, args: Any, shared_mem: int) -> None:
+            if shared_mem > _DEFAULT_SHARED_BYTES:
+                kernel.max_dynamic_shared_size_bytes = shared_mem
+            kernel(grid, block, args, shared_mem=shared_mem)
+
+        return launch
+
+    def variable(self, source: Source, name: str, nbytes: int) -> Memory:
+        with self.gpu:
+            return _bytes_at(self.module(source).get_global(name), nbytes)
+
+    def execute(self, launch: Launch) -> None:
+        # A variant is a module of its own, with its own copy of each variable that the host has asked for.
+        pairs = [(memory, self.variable(launch.source, name, memory.nbytes)) for name, memory in launch.variables]
+        for theirs, ours in pairs:
+            ours.handle[...] = theirs.handle
+        super().execute(launch)
+        for theirs, ours in pairs:
+            theirs.handle[...] = ours.handle
+
+
+def as_cupy_compiles(source: Source) -> Source:
+    """`source` with what CuPy adds, for compiling it with NVRTC directly."""
+    include = Path(cupy.__file__).parent / "_core" / "include"
+    return dataclasses.replace(source, options=(*source.options, f"-I{include}", "-ftz=true"))
+
+
+_device = functools.cache(CupyDevice)
+
+
+def install(board: "Switchboard") -> None:
+    def claimed(settings: dict[str, Any]) -> Source | None:
+        unsupported = [name for name in _UNSUPPORTED if settings.get(name)]
+        unsupported += ["backend='nvcc'"] if settings.get("backend") == "nvcc" else []
+        if not board.programs.claim(settings.get("code") or ""):
+            return None
+        if unsupported:
+            board.programs.notes.add(f"CuPy kernels made with {unsupported[0]} cannot be mutated")
+            return None
+        _zero_new_memory()
+        templates = tuple(settings.get("name_expressions") or ())
+        return Source("cuda", settings["code"], tuple(settings.get("options", ())), templates)
+
+    class RawKernel(_RawKernel):  # type: ignore[misc, valid-type]
+        def __init__(self, *args: Any, **kwargs: Any) -> None:
+            super().__init__(*args, **kwargs)
+            source = claimed(dict(zip(("code", "name", "options", "backend"), args, strict=False), **kwargs))
+            self._kernelbite = source and _Kernel(board, super().__call__, source, self.name, {})
+
+        def __call__(self, *args: Any, **kwargs: Any) -> None:
+            __tracebackhide__ = True
+            (self._kernelbite or super().__call__)(*args, **kwargs)
+
+    class RawModule(_RawModule):  # type: ignore[misc, valid-type]
+        def __init__(self, **kwargs: Any) -> None:
+            super().__init__(**kwargs)
+            self._kernelbite_source = claimed(kwargs)
+            self._kernelbite_variables: dict[str, Memory] = {}
+
+        def get_function(self, name: str) -> Any:
+            kernel, source = super().get_function(name), self._kernelbite_source
+            return kernel if source is None else _Kernel(board, kernel, source, name, self._kernelbite_variables)
+
+        def get_global(self, name: str) -> Any:
+            from cuda.bindings import driver
+
+            pointer = super().get_global(name)
+            _, _, nbytes = driver.cuModuleGetGlobal(driver.CUmodule(self.module.ptr), name.encode())
+            self._kernelbite_variables[name] = _bytes_at(pointer, nbytes)
+            return pointer
+
+    cupy.RawKernel, cupy.RawModule = RawKernel, RawModule
+
+
+class _Kernel:
+    """One of the user's kernels. All but its call goes to the real one."""
+
+    def __init__(
+        self, board: "Switchboard", real: Any, source: Source, name: str, variables: dict[str, Memory]
+    ) -> None:
+        vars(self).update(_board=board, _real=real, _source=source, _name=name, _variables=variables)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._real, name)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        setattr(self._real, name, value)
+
+    def __call__(self, grid: Any, block: Any, args: Any, **kwargs: Any) -> None:
+        __tracebackhide__ = True
+        plain = functools.partial(self._real, grid, block, args, **kwargs)
+        grid, block = ((*map(int, sizes), 1, 1)[:3] for sizes in (grid, block))
+        values = tuple(_argument(value) for value in args)
+        launch = Launch(
+            self._source,
+            self._name,
+            tuple(groups * size for groups, size in zip(grid, block, strict=True)),
+            block,
+            values,
+            shared_bytes=kwargs.get("shared_mem") or 0,
+            variables=tuple(self._variables.items()),
+            opaque=not all(
+                isinstance(value, Memory | int | float | complex | np.generic | np.ndarray) for value in values
+            ),
+        )
+        device = _device(cupy.cuda.runtime.getDevice())
+        device.finish()
+        with kwargs.get("stream") or contextlib.nullcontext():
+            self._board.interceptor.launch(device, launch, plain)
+        device.finish()
+
+
+def _argument(value: Any) -> Any:
+    """A kernel is given an array's first address, so what it can change is the bytes from there to the last."""
+    if not isinstance(value, cupy.ndarray) or min(value.strides, default=0) < 0:
+        return value
+    span = sum((size - 1) * stride for size, stride in zip(value.shape, value.strides, strict=True)) + value.itemsize
+    return _bytes_at(value.data, span if value.size else 0)
+
+
+def _bytes_at(pointer: Any, nbytes: int) -> Memory:
+    return Memory(cupy.ndarray(nbytes, np.uint8, pointer), nbytes)
+
+
+@functools.cache
+def _zero_new_memory() -> None:
+    """The pool hands back the last run's right answer, which would hide a mutant that drops a store."""
+    allocate = cupy.cuda.get_allocator()
+
+    def allocate_zeroed(nbytes: int) -> Any:
+        pointer = allocate(nbytes)
+        pointer.memset_async(0, nbytes)
+        return pointer
+
+    cupy.cuda.set_allocator(allocate_zeroed)

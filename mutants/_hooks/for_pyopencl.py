@@ -1,0 +1,157 @@
+"""Hooks in pyopencl's own classes. The user's program is built as it is; a variant is chosen only at a launch."""
+
+import contextlib
+import ctypes
+import functools
+import shlex
+import struct
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pyopencl as cl
+
+from kernelbite.gpu_impl._devices.choice import device_of_queue
+from kernelbite.gpu_impl._devices.device import Launch, Memory
+from kernelbite.gpu_impl._devices.source import Source
+
+if TYPE_CHECKING:
+    from kernelbite.mutants._hooks.switchboard import Switchboard
+
+_BUILDS_KEPT = 64
+_M_PERTURB = -6
+
+
+def install(board: "Switchboard") -> None:
+    _hook_build(board)
+    _hook_arguments()
+    _hook_launch(board)
+
+
+def _hook_build(board: "Switchboard") -> None:
+    build, compile_only = cl.Program.build, cl.Program.compile
+    builds: dict[tuple[int, str, bytes], Any] = {}
+
+    @functools.wraps(build)
+    def hooked_build(self: Any, options: Any = None, devices: Any = None, cache_dir: Any = None) -> Any:
+        text = vars(self).get("_source")
+        text = text.decode() if isinstance(text, bytes) else text
+        if text is None or not board.programs.claim(text):
+            return build(self, options, devices, cache_dir)
+        _zero_new_memory()
+        context = self._context if self._prg is None else self._prg.get_info(cl.program_info.CONTEXT)
+        key = (context.int_ptr, text, self._process_build_options(context, options)[0])
+        reusable = self._prg is None and devices is None
+        if reusable and key in builds:
+            self._prg = builds[key]
+            return self
+        if self._prg is None:
+            self._prg = cl._cl._Program(context, text)  # one from pyopencl's binary cache would not know its source
+        build(self, options, devices, cache_dir)
+        if reusable:
+            builds[key] = self._prg
+            if len(builds) > _BUILDS_KEPT:
+                del builds[next(iter(builds))]
+        device = (devices or context.devices)[0]
+        board.interceptor.built(device_of_queue(cl.CommandQueue(context, device)), _source(self._prg, device))
+        return self
+
+    @functools.wraps(compile_only)
+    def hooked_compile(self: Any, *args: Any, **kwargs: Any) -> Any:
+        board.programs.notes.add("programs made with Program.compile and link_program cannot be mutated")
+        return compile_only(self, *args, **kwargs)
+
+    cl.Program.build, cl.Program.compile = hooked_build, hooked_compile
+
+
+def _hook_arguments() -> None:
+    """OpenCL cannot tell a kernel's arguments, so each way of setting them leaves a note on the kernel."""
+
+    def noting(name: str, pairs: Callable[..., Any]) -> None:
+        setter = getattr(cl.Kernel, name)
+
+        def hooked(self: Any, *args: Any) -> None:
+            setter(self, *args)
+            vars(self).setdefault("_kernelbite_args", {}).update(pairs(*args))
+
+        setattr(cl.Kernel, name, hooked)
+
+    noting("set_arg", lambda index, value: [(index, value)])
+    noting("_set_arg_multi", lambda flat: zip(flat[::2], flat[1::2], strict=True))
+    noting("_set_arg_buf_multi", lambda flat: zip(flat[::2], flat[1::2], strict=True))
+    noting("_set_arg_buf_pack_multi", lambda flat: zip(flat[::3], map(_pack, flat[1::3], flat[2::3]), strict=True))
+
+
+def _hook_launch(board: "Switchboard") -> None:
+    enqueue = cl._cl.enqueue_nd_range_kernel
+
+    def hooked_enqueue(
+        queue: Any,
+        kernel: Any,
+        global_work_size: Sequence[int],
+        local_work_size: Sequence[int] | None,
+        global_work_offset: Sequence[int] | None = None,
+        wait_for: Any = None,
+        g_times_l: bool = False,
+        allow_empty_ndrange: bool = False,
+    ) -> Any:
+        __tracebackhide__ = True
+        shape = (global_work_size, local_work_size, global_work_offset)
+        plain = functools.partial(enqueue, queue, kernel, *shape, wait_for, g_times_l, allow_empty_ndrange)
+        notes = vars(kernel)
+        if "_kernelbite_source" not in notes:
+            source = _source(kernel.get_info(cl.kernel_info.PROGRAM), queue.device)
+            notes["_kernelbite_source"] = source if board.programs.is_claimed(source) else None
+        source, given = notes["_kernelbite_source"], notes.get("_kernelbite_args", {})
+        if source is None or not all(global_work_size) or len(given) != kernel.num_args:
+            return plain()
+        if wait_for:
+            cl.wait_for_events(wait_for)
+        queue.finish()
+        args, opaque = _arguments([given[index] for index in range(len(given))])
+        threads, group, offset = (None if sizes is None else tuple(map(int, sizes)) for sizes in shape)
+        assert threads is not None
+        if g_times_l and group is not None:
+            threads += (1,) * (len(group) - len(threads))
+            group += (1,) * (len(threads) - len(group))
+            threads = tuple(groups * size for groups, size in zip(threads, group, strict=True))
+        launch = Launch(source, kernel.function_name, threads, group, args, offset, opaque=opaque)
+        board.interceptor.launch(device_of_queue(queue), launch, lambda: plain().wait())
+        return cl.enqueue_marker(queue)
+
+    cl.enqueue_nd_range_kernel = cl._cl.enqueue_nd_range_kernel = hooked_enqueue
+
+
+def _source(program: Any, device: Any) -> Source:
+    text = program.get_info(cl.program_info.SOURCE)
+    options = program.get_build_info(device, cl.program_build_info.OPTIONS)
+    return Source("opencl", text, tuple(shlex.split(options)))
+
+
+def _arguments(values: list[Any]) -> tuple[tuple[Any, ...], bool]:
+    """The values as a `Launch` holds them, and whether any is of a kind that cannot be copied."""
+    buffers: dict[int, Memory] = {}
+    args, opaque = [], False
+    hidden = cl.mem_flags.HOST_NO_ACCESS | cl.mem_flags.HOST_READ_ONLY | cl.mem_flags.HOST_WRITE_ONLY
+    for value in values:
+        is_buffer = isinstance(value, cl.MemoryObjectHolder) and value.type == cl.mem_object_type.BUFFER
+        if is_buffer and not value.flags & hidden:
+            value = buffers.setdefault(value.int_ptr, Memory(value, value.size))
+        elif not (value is None or isinstance(value, bytes | np.generic | np.ndarray | cl.LocalMemory)):
+            opaque = True
+        args.append(value)
+    return tuple(args), opaque
+
+
+def _pack(code: bytes, value: Any) -> bytes:
+    try:
+        return struct.pack(code, value)
+    except (struct.error, OverflowError):  # pyopencl casts as C does
+        return bytes(np.array(value).astype(code.decode()).tobytes())
+
+
+@functools.cache
+def _zero_new_memory() -> None:
+    """A new buffer on a CPU often holds the last run's right answer, which would hide a mutant that drops a store."""
+    with contextlib.suppress(AttributeError):  # only glibc has this
+        ctypes.CDLL(None).mallopt(_M_PERTURB, 0xFF)

@@ -1,0 +1,98 @@
+"""Running one pytest item, again and again, in a session that was collected once."""
+
+import random
+import time
+import zlib
+from collections.abc import Generator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pytest
+from _pytest.runner import runtestprotocol
+
+from kernelbite.core.errors import CompileError, DeviceError, KernelbiteError
+
+
+@dataclass
+class Ran:
+    failure: str = ""
+    skipped: str = ""
+    seconds: float = 0.0
+    error: BaseException | None = None
+
+    @property
+    def obstacle(self) -> KernelbiteError | None:
+        return self.error if isinstance(self.error, CompileError | DeviceError) else None
+
+
+class Items:
+    """A pytest plugin. Fixtures of a wider scope stay up from one run to the next, until `reset`."""
+
+    def __init__(self) -> None:
+        self.by_id: dict[str, pytest.Item] = {}
+        self._session: Any = None
+        self._ran = Ran()
+
+    def pytest_collection_finish(self, session: pytest.Session) -> None:
+        self._session = session
+        self.by_id = {item.nodeid: item for item in session.items}
+
+    def run(self, test: str, *, brief: bool = False) -> Ran:
+        """With `brief`, a failure is one line: pytest takes longer to format a traceback than most tests to run."""
+        item: Any = self.by_id[test]
+        self._ran = Ran()
+        self._tear_down(item.parent)
+        seed = zlib.crc32(test.encode())
+        random.seed(seed)
+        np.random.seed(seed)
+        if brief:
+            item.repr_failure = item._repr_failure_py = _one_line
+        began = time.perf_counter()
+        item.config.hook.pytest_runtest_protocol(item=item, nextitem=item.parent)
+        self._ran.seconds = time.perf_counter() - began
+        for name in ("repr_failure", "_repr_failure_py"):
+            vars(item).pop(name, None)
+        item._report_sections.clear()
+        if terminal := item.config.pluginmanager.get_plugin("terminalreporter"):
+            terminal.stats.clear()
+        return self._ran
+
+    def reset(self) -> None:
+        self._tear_down(None)
+
+    def _tear_down(self, up_to: pytest.Collector | None) -> None:
+        try:
+            self._session._setupstate.teardown_exact(up_to)
+        except (Exception, pytest.fail.Exception, pytest.skip.Exception):
+            # It belongs to a test that has had its verdict. What it leaves behind shows in the runs with no mutant.
+            self._session._setupstate.stack.clear()
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_runtest_protocol(self, item: pytest.Item, nextitem: pytest.Item | None) -> bool:
+        for report in runtestprotocol(item, log=False, nextitem=nextitem):
+            self.pytest_runtest_logreport(report)
+        return True
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_runtest_makereport(
+        self, call: pytest.CallInfo[None]
+    ) -> Generator[None, pytest.TestReport, pytest.TestReport]:
+        report = yield
+        if report.failed and call.excinfo is not None and self._ran.error is None:
+            self._ran.error = call.excinfo.value
+        return report
+
+    def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
+        """Subtests report here, and not in what the protocol returns."""
+        if report.failed:
+            self._ran.failure = self._ran.failure or str(report.longrepr)
+        elif report.skipped and not hasattr(report, "context"):
+            reason = report.longrepr[2] if isinstance(report.longrepr, tuple) else "expected to fail"
+            self._ran.skipped = reason.removeprefix("Skipped: ")
+
+
+def _one_line(excinfo: pytest.ExceptionInfo[BaseException], style: object = None) -> str:
+    lines = [line.strip() for line in str(excinfo.value)[:2000].splitlines() if line.strip()]
+    name = "" if lines and isinstance(excinfo.value, AssertionError) else f"{excinfo.typename}: "
+    return (name + "; ".join(lines[:2])).removesuffix(": ")[:300]

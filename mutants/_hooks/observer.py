@@ -1,0 +1,106 @@
+"""The clean run: which test reaches which site, and whether a switched program computes what the original does."""
+
+import math
+from collections.abc import Callable
+from typing import NoReturn
+
+import numpy as np
+
+from kernelbite.core.errors import CompileError, KernelbiteError
+from kernelbite.gpu_impl._devices.device import Device, Launch
+from kernelbite.gpu_impl._devices.source import Source
+from kernelbite.mutants._hooks.instrumented import UNLIMITED, Interrupted, Launcher, Words, memories
+from kernelbite.mutants._hooks.programs import Programs
+from kernelbite.mutants._messages import Sightings, Usage
+from kernelbite.mutants._sites import state
+from kernelbite.mutants._sites.program import Program
+
+_CANARY = 0x7FFF_FFF0
+"""A switch value that no mutant has. A kernel that echoes it has seen the switch."""
+
+
+class Observer:
+    def __init__(self, programs: Programs, launcher: Launcher, schemata: bool) -> None:
+        self._programs = programs
+        self._launcher = launcher
+        self._schemata = schemata
+        self.sightings = Sightings()
+        self.usage = Usage()
+        self.obstacle: KernelbiteError | None = None
+        self.watching = True
+        """Off, launches are only counted."""
+        self.twice = True
+        """Off, a launch runs once, instrumented: for kernels with effects that cannot be undone between two runs."""
+
+    def built(self, device: Device, source: Source) -> None:
+        if self.watching:
+            self._program(device, source)
+
+    def launch(self, device: Device, launch: Launch, plain: Callable[[], object]) -> None:
+        self.usage.launches += 1
+        if not self.watching:
+            plain()
+            return
+        buffers = memories(launch)
+        if self.twice and not launch.opaque:
+            before = [device.download(memory) for memory in buffers]
+            plain()
+            after = [device.download(memory) for memory in buffers]
+        else:
+            before = after = []
+            device.module(launch.source)
+            self._distrust(launch, "its launch cannot be repeated on the same inputs")
+        program = self._program(device, launch.source)
+
+        def run(switched: bool) -> Words:
+            for memory, content in zip(buffers, before, strict=False):
+                device.write(memory, content)
+            variant = self._launcher.variant(program, switched=switched, record=True)
+            return self._launcher.run(device, launch, program, variant, _CANARY if switched else 0, UNLIMITED)
+
+        words = None
+        if self._schemata and launch.source.digest not in self.sightings.singly:
+            try:
+                words = run(switched=True)
+            except CompileError as error:
+                self._distrust(launch, str(error))
+            else:
+                if words[state.ECHO] != _CANARY + 1:
+                    self._distrust(launch, "the canary did not come back")
+                elif not all(np.array_equal(device.download(m), a) for m, a in zip(buffers, after, strict=True)):
+                    self._distrust(launch, "its output changes behind the switch")
+        if words is None or launch.source.digest in self.sightings.singly:
+            try:
+                words = run(switched=False)
+            except CompileError as error:
+                self._give_up(KernelbiteError(f"cannot add loop budgets to {launch.kernel}: {error}"))
+        for memory, content in zip(buffers, after, strict=False):
+            device.write(memory, content)
+        self._count(launch, words)
+
+    def _program(self, device: Device, source: Source) -> Program:
+        try:
+            program = self._programs.get(device, source)
+        except KernelbiteError as error:
+            self._give_up(error)
+        self.sightings.devices[source.digest] = device.spec
+        self.sightings.names.add(str(device))
+        self.sightings.identities.add(device.identity)
+        if device.kind == "cpu":
+            self.sightings.on_cpu.add(source.digest)
+        return program
+
+    def _give_up(self, error: KernelbiteError) -> NoReturn:
+        self.obstacle = error
+        raise Interrupted
+
+    def _distrust(self, launch: Launch, reason: str) -> None:
+        if self._schemata and launch.source.digest not in self.sightings.singly:
+            self.sightings.singly.add(launch.source.digest)
+            self.sightings.notes.add(f"each mutant of {launch.kernel} is compiled singly: {reason}")
+
+    def _count(self, launch: Launch, words: Words) -> None:
+        bits = np.flatnonzero(words[state.PEAK : state.PEAK + 33])
+        peak = 1 << int(bits[-1]) if bits.size else 1
+        probes = {(launch.source.digest, launch.kernel): set(np.flatnonzero(words[state.PROBES :]).tolist())}
+        self.usage.add(Usage(probes, work=math.prod(launch.threads) * peak, peak=peak))

@@ -1,0 +1,160 @@
+"""A trial: each launch that can reach the mutant runs with it, under loop budgets and whatever else keeps it safe."""
+
+import contextlib
+import dataclasses
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import NoReturn
+
+from kernelbite.core.errors import CompileError, KernelbiteError
+from kernelbite.gpu_impl._devices.device import Device, Launch
+from kernelbite.gpu_impl._devices.faults import KernelFault, listening, report_fault
+from kernelbite.gpu_impl._devices.source import Source
+from kernelbite.mutants._clock import Clock, Doing
+from kernelbite.mutants._hooks.instrumented import Interrupted, Launcher, Words
+from kernelbite.mutants._hooks.programs import Programs
+from kernelbite.mutants._hooks.screen import Log, NoChecker, Screen, checker_for
+from kernelbite.mutants._messages import Limits, Result, Trial
+from kernelbite.mutants._sites import state
+from kernelbite.mutants._sites.program import Program
+
+_WHOLE_KERNEL = ("fmad", "fast-math")
+
+
+@dataclass(frozen=True)
+class _Plan:
+    """What to launch in place of the caller's program."""
+
+    program: Program
+    variant: Source
+    switch: int = 0
+    live: bool = False
+    """The launched kernel can reach the bug."""
+    steers: bool = False
+
+
+class Planter:
+    def __init__(self, programs: Programs, launcher: Launcher, clock: Clock, schemata: bool) -> None:
+        self._programs = programs
+        self._launcher = launcher
+        self._clock = clock
+        self._schemata = schemata
+        self._screen = Screen()
+        self.begin(Trial("", ()), Limits("", 0, 0, 0))
+
+    def begin(self, trial: Trial, limits: Limits, *, planted: bool = True) -> None:
+        """Get ready for one test. Unless `planted`, it meets the same instrumented programs with no bug in them."""
+        self._trial = trial
+        self._limits = limits
+        self._planted = planted
+        self.stopped: tuple[Result, str] | None = None
+        """Why the test was interrupted."""
+        self.objection = ""
+        """A checker's finding that was handed to the test."""
+        self.launched = False
+
+    def built(self, device: Device, source: Source) -> None:
+        """Only a launch matters in a trial."""
+
+    def launch(self, device: Device, launch: Launch, plain: Callable[[], object]) -> None:
+        __tracebackhide__ = True
+        if self.stopped:
+            raise Interrupted
+        try:
+            findings = self._launch(device, launch, plain)
+        except CompileError as error:
+            self._stop(Result.INVALID, str(error))
+        except NoChecker as error:
+            self._stop(Result.UNSAFE, str(error))
+        except KernelbiteError as error:
+            self._stop(Result.UNSAFE, f"it could not be launched: {error}")
+        for finding in findings:
+            self.objection = finding
+            try:
+                report_fault(finding)
+            except KernelFault:
+                self._stop(Result.CRASHED, finding)
+
+    def _launch(self, device: Device, launch: Launch, plain: Callable[[], object]) -> list[str]:
+        plan = self._plan(device, launch.source, launch.kernel, self._planted)
+        self.launched |= plan.live
+        # On a GPU even a sound kernel keeps its loop budgets, since a mutant may have made its input.
+        if self._planted and not plan.live and device.kind != "gpu":
+            plain()
+            return []
+        screened = plan.steers if device.kind == "gpu" else self._trial.checked and plan.live
+        if screened and device.kind != "checker" and (findings := self._screened(device, launch)):
+            return findings
+        with listening() as findings, self._guarded(device, launch, plan, findings) as guarded:
+            words = self._run(device, guarded, plan)
+        if words[state.SPENT]:
+            self._out_of_budget()
+        if not findings and words[state.ECHO] != plan.switch + 1:
+            self._stop(Result.CRASHED, f"{launch.kernel} did not run to plan: its state was overwritten")
+        return findings
+
+    def _plan(self, device: Device, source: Source, kernel: str, planted: bool) -> _Plan:
+        trial, variant = self._trial, self._launcher.variant
+        patch = trial.patch if planted else None
+        if patch is not None and not patch.host and patch.old in source.text:
+            patched = dataclasses.replace(source, text=patch.apply(source.text))
+            program = self._programs.get(device, patched, original=source)
+            return _Plan(program, variant(program, switched=False), live=True, steers=True)
+        program = self._programs.get(device, source)
+        switched = self._schemata and source.digest not in trial.singly
+        # The clean run has compiled the recording form already. The checker is spared its stores.
+        sound = variant(program, switched=switched, record=switched and device.kind != "checker")
+        site = program.sites.get(trial.mutant) if planted else None
+        if site is None:
+            host_bug = patch is not None and patch.host
+            return _Plan(program, sound, live=host_bug, steers=host_bug)
+        live = kernel in site.kernels
+        if switched and site.number is not None:
+            return _Plan(program, sound, site.number, live, live and site.steers)
+        if not live and site.mutant.operator in _WHOLE_KERNEL:
+            return _Plan(program, sound)
+        return _Plan(program, variant(program, switched=False, mutant=trial.mutant), 0, live, live and site.steers)
+
+    def _run(self, device: Device, launch: Launch, plan: _Plan) -> Words:
+        budget, nudge = self._limits.iterations, self._trial.nudge
+        return self._launcher.run(device, launch, plan.program, plan.variant, plan.switch, budget, nudge)
+
+    def _guarded(
+        self, device: Device, launch: Launch, plan: _Plan, findings: list[str]
+    ) -> contextlib.AbstractContextManager[Launch]:
+        if device.kind != "cpu" or not plan.steers:
+            return contextlib.nullcontext(launch)
+        from kernelbite.gpu_impl._devices.opencl import OpenCLDevice
+        from kernelbite.mutants._hooks.moat import moated
+
+        assert isinstance(device, OpenCLDevice)
+        return moated(device, launch, findings)
+
+    def _screened(self, device: Device, launch: Launch) -> list[str]:
+        checker, source = checker_for(launch, self._limits.work)
+
+        def log(planted: bool) -> Log:
+            plan = self._plan(checker, source, launch.kernel, planted)
+            if planted and not plan.live:
+                raise NoChecker("it must meet the checker, whose compiler does not see it")
+            name = (plan.variant.digest, plan.switch, self._limits.iterations)
+            with self._clock.aside(Doing.CHECKING):
+                return self._screen.log(checker, device, launch, name, lambda copy: self._run(checker, copy, plan))
+
+        try:
+            mutated = log(planted=True)
+            host_bug = self._trial.patch is not None and self._trial.patch.host
+            if mutated.findings and not host_bug and (sound := log(planted=False)).findings:
+                raise NoChecker(f"it must meet the checker, which objects to the kernel as it is: {sound.findings[0]}")
+        except CompileError as error:
+            raise NoChecker(f"it must meet the checker, and {error}") from None
+        if mutated.spent:
+            self._out_of_budget()
+        return list(mutated.findings)
+
+    def _out_of_budget(self) -> NoReturn:
+        self._stop(Result.TIMEOUT, f"a loop used up its budget of {self._limits.iterations:,} iterations")
+
+    def _stop(self, result: Result, reason: str) -> NoReturn:
+        self.stopped = (result, reason)
+        raise Interrupted

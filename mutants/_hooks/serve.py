@@ -1,0 +1,128 @@
+"""A worker's life: collect the tests once, then answer the engine's requests in place of pytest's run loop."""
+
+from collections.abc import Generator
+from multiprocessing.connection import Connection
+
+import pytest
+
+from kernelbite.conformance._session import DeviceSession
+from kernelbite.core._imports import when_imported
+from kernelbite.core.errors import InputError, KernelbiteError
+from kernelbite.mutants._clock import Clock, Doing
+from kernelbite.mutants._hooks.instrumented import Interrupted, Launcher
+from kernelbite.mutants._hooks.items import Items
+from kernelbite.mutants._hooks.observer import Observer
+from kernelbite.mutants._hooks.planter import Planter
+from kernelbite.mutants._hooks.programs import Programs, load_program
+from kernelbite.mutants._hooks.survey import Surveyor
+from kernelbite.mutants._hooks.switchboard import Switchboard
+from kernelbite.mutants._hooks.trials import run_trial
+from kernelbite.mutants._messages import Collected, Comparison, Mark, Meeting, Result, Setup, Survey, Trial
+
+
+class _Server:
+    def __init__(self, engine: Connection, clock: Clock, setup: Setup, first: Trial | None) -> None:
+        self._engine, self._clock, self._setup, self._first = engine, clock, setup, first
+        self._programs = Programs(setup, clock)
+        launcher = Launcher(clock)
+        self._observer = Observer(self._programs, launcher, setup.schemata)
+        self._planter = Planter(self._programs, launcher, clock, setup.schemata)
+        self._board = Switchboard(self._programs, self._observer)
+        self._items = Items()
+        self._surveyor = Surveyor(self._items, self._observer, clock)
+        self._collection_errors: list[str] = []
+        if first is not None:
+            self._board.interceptor = self._planter
+            self._planter.begin(first, first.tests[0])
+
+    def serve(self) -> None:
+        plugins = [DeviceSession(), self._items, self._surveyor, self]
+        self._board.install()
+        when_imported("hypothesis", _make_hypothesis_repeat)
+        try:
+            status: object = pytest.main(list(self._setup.pytest_arguments), plugins=plugins)
+        except Interrupted:
+            status = None
+        self._engine.send(self._why_no_tests(status))
+
+    def _why_no_tests(self, status: object) -> Meeting | KernelbiteError:
+        errors = "\n".join(self._collection_errors)
+        if self._first is not None:
+            stopped = self._planter.stopped or (Result.CRASHED, "the tests could not be imported")
+            return Meeting(self._first.tests[0].test, *stopped)
+        if self._observer.obstacle is not None:
+            return self._observer.obstacle
+        if errors:
+            return KernelbiteError(f"the baseline is red: the tests could not be collected\n{errors}")
+        return (
+            InputError("pytest refused to run")
+            if status == pytest.ExitCode.USAGE_ERROR
+            else KernelbiteError("pytest stopped")
+        )
+
+    @pytest.hookimpl(wrapper=True, tryfirst=True)
+    def pytest_cmdline_main(self, config: pytest.Config) -> Generator[None, object, object]:
+        """A project's own options may ask for xdist's workers, coverage or a debugger."""
+        vars(config.option).update(numprocesses=0, dist="no", no_cov=True, usepdb=False, trace=False)
+        return (yield)
+
+    def pytest_collectreport(self, report: pytest.CollectReport) -> None:
+        if report.failed:
+            self._collection_errors.append(str(report.longrepr))
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_runtestloop(self) -> bool:
+        if self._collection_errors or self._observer.obstacle or self._planter.stopped:
+            return True
+        self._observer.sightings.at_import = self._observer.usage
+        self._engine.send([_describe(item) for item in self._items.by_id.values()])
+        while True:
+            request = self._engine.recv()
+            try:
+                answer = self._answer(request)
+            except KernelbiteError as error:
+                answer = error
+            self._clock.start(0)
+            self._engine.send(answer)
+
+    def _answer(self, request: Survey | Trial | Comparison) -> object:
+        self._surveyor.listening = isinstance(request, Survey)
+        if isinstance(request, Survey):
+            runs = self._surveyor.survey(request.tests)
+            sightings = self._observer.sightings
+            sightings.notes |= self._programs.notes
+            sightings.files = self._surveyor.files_read()
+            return runs, sightings
+        self._board.interceptor = self._planter
+        if isinstance(request, Trial):
+            return run_trial(request, self._items, self._planter, self._clock, self._engine.send)
+        from kernelbite.mutants._hooks.compiled import is_equivalent
+
+        with self._clock.aside(Doing.COMPILING):
+            programs = ((load_program(self._setup.folder, digest), spec) for digest, spec in request.devices)
+            return all(is_equivalent(program, request.mutant, spec) for program, spec in programs)
+
+
+def serve(engine: Connection, clock: Clock, setup: Setup, first: Trial | None) -> None:
+    _Server(engine, clock, setup, first).serve()
+
+
+def _describe(item: pytest.Item) -> Collected:
+    marks = tuple(Mark(tuple(mark.args), mark.kwargs.get("kernel")) for mark in item.iter_markers("bites"))
+    name = getattr(item, "originalname", item.name)
+    function = item.nodeid.removesuffix(item.name) + name if item.nodeid.endswith(item.name) else item.nodeid
+    return Collected(item.nodeid, function, marks, item.get_closest_marker("explores") is not None)
+
+
+def _make_hypothesis_repeat() -> None:
+    from hypothesis import HealthCheck, Phase, settings
+
+    settings.register_profile(
+        "kernelbite-mutants",
+        derandomize=True,
+        database=None,
+        deadline=None,
+        phases=[Phase.explicit, Phase.generate],
+        suppress_health_check=list(HealthCheck),
+    )
+    settings.load_profile("kernelbite-mutants")

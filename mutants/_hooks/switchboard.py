@@ -1,0 +1,37 @@
+"""Connects every way of launching a kernel to whichever interceptor is on duty."""
+
+import functools
+
+from kernelbite.core._imports import when_imported
+from kernelbite.gpu_impl._devices.device import Device, Launch
+from kernelbite.mutants._hooks.instrumented import Interceptor
+from kernelbite.mutants._hooks.programs import Programs
+
+
+class Switchboard:
+    def __init__(self, programs: Programs, interceptor: Interceptor) -> None:
+        self.programs = programs
+        self.interceptor = interceptor
+
+    def install(self) -> None:
+        Device.interceptor = self._our_launch
+        when_imported("pyopencl", self._hook_pyopencl)
+        when_imported("cupy", self._hook_cupy)
+
+    def _our_launch(self, device: Device, launch: Launch) -> None:
+        __tracebackhide__ = True
+        if self.programs.is_claimed(launch.source):
+            self.interceptor.launch(device, launch, functools.partial(device.execute, launch))
+        else:
+            self.programs.notes.add("kernelbite's own kernels were left alone; --include kernelbite mutates them")
+            device.execute(launch)
+
+    def _hook_pyopencl(self) -> None:
+        from kernelbite.mutants._hooks import for_pyopencl
+
+        for_pyopencl.install(self)
+
+    def _hook_cupy(self) -> None:
+        from kernelbite.mutants._hooks import for_cupy
+
+        for_cupy.install(self)

@@ -1,0 +1,191 @@
+"""What the engine and its workers say to each other."""
+
+import enum
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from kernelbite.mutants._patches import Patch
+
+
+@dataclass(frozen=True)
+class Scope:
+    """Whose kernels count. An entry of `include` or `exclude` is a file or folder."""
+
+    root: Path
+    include: tuple[Path, ...] = ()
+    exclude: tuple[Path, ...] = ()
+
+
+@dataclass(frozen=True)
+class Setup:
+    """What a worker is started with."""
+
+    pytest_arguments: tuple[str, ...]
+    scope: Scope
+    folder: Path
+    """The run's own temporary folder, where workers share their analyses."""
+    schemata: bool
+    operators: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Mark:
+    operators: tuple[str, ...]
+    kernel: str | None
+
+
+@dataclass(frozen=True)
+class Collected:
+    """One pytest item."""
+
+    id: str
+    function: str
+    marks: tuple[Mark, ...]
+    explores: bool
+
+
+@dataclass
+class Usage:
+    """What the kernels did for one test in the clean run."""
+
+    probes: dict[tuple[str, str], set[int]] = field(default_factory=dict)
+    """The probes reached, by program digest and kernel."""
+    launches: int = 0
+    work: int = 0
+    """Threads times loop iterations, over all launches: a measure of cost that repeats from run to run."""
+    peak: int = 0
+    """No loop made more iterations than this."""
+
+    def add(self, other: "Usage") -> None:
+        for key, probes in other.probes.items():
+            self.probes.setdefault(key, set()).update(probes)
+        self.launches += other.launches
+        self.work += other.work
+        self.peak = max(self.peak, other.peak)
+
+
+@dataclass
+class CleanRun:
+    test: str
+    usage: Usage
+    seconds: float = 0.0
+    failure: str = ""
+    flaky: bool = False
+    skipped: str = ""
+    remembers: bool = False
+    """It launched less the second time, so a result is kept somewhere that a mutant would not reach."""
+
+
+@dataclass
+class Sightings:
+    """What a worker has learned beside the tests' results."""
+
+    devices: dict[str, str] = field(default_factory=dict)
+    """The device's spec for each program digest."""
+    names: set[str] = field(default_factory=set)
+    identities: set[str] = field(default_factory=set)
+    on_cpu: set[str] = field(default_factory=set)
+    """Programs on a CPU device, which hides races and reads out of bounds."""
+    singly: set[str] = field(default_factory=set)
+    """Programs whose switched form cannot be trusted."""
+    notes: set[str] = field(default_factory=set)
+    at_import: Usage = field(default_factory=Usage)
+    fixtures_launch: bool = False
+    """A fixture that outlives a test launches a kernel."""
+    files: set[str] = field(default_factory=set)
+    """Modules and data that the tests read."""
+
+    def add(self, other: "Sightings") -> None:
+        self.devices.update(other.devices)
+        self.names |= other.names
+        self.identities |= other.identities
+        self.on_cpu |= other.on_cpu
+        self.singly |= other.singly
+        self.notes |= other.notes
+        self.at_import = other.at_import
+        self.fixtures_launch |= other.fixtures_launch
+        self.files |= other.files
+
+
+@dataclass(frozen=True)
+class Survey:
+    """Run these tests clean. The answer is a list of `CleanRun`, and `Sightings`."""
+
+    tests: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Limits:
+    """What a test is allowed under a mutant."""
+
+    test: str
+    seconds: float
+    iterations: int
+    work: int
+
+
+class Until(enum.Enum):
+    DETECTED = enum.auto()
+    """Stop at the first test that fails, crashes or times out."""
+    FAILED = enum.auto()
+    """Stop only at a test that fails by its own assertion."""
+    END = enum.auto()
+
+
+@dataclass(frozen=True)
+class Trial:
+    """Run these tests under one mutant. A `Meeting` comes back for each that does not pass, and then `Done`."""
+
+    mutant: str
+    tests: tuple[Limits, ...]
+    until: Until = Until.DETECTED
+    patch: Patch | None = None
+    checked: bool = False
+    """Put each launch to the checker first, even on a CPU."""
+    nudge: int = 0
+    singly: frozenset[str] = frozenset()
+    reset_fixtures: bool = False
+    fresh: bool = False
+    """It needs a new process, with the mutant in place before anything is imported."""
+
+
+class Result(enum.Enum):
+    PASSED = "passed"
+    FAILED = "failed"
+    CRASHED = "crashed"
+    TIMEOUT = "timeout"
+    UNSAFE = "unsafe"
+    INVALID = "invalid"
+
+
+@dataclass(frozen=True)
+class Meeting:
+    """One test under one mutant."""
+
+    test: str
+    result: Result
+    reason: str = ""
+
+    def ends(self, until: Until) -> bool:
+        if self.result is Result.INVALID:
+            return True
+        if until is Until.DETECTED:
+            return self.result in (Result.FAILED, Result.CRASHED, Result.TIMEOUT)
+        return until is Until.FAILED and self.result is Result.FAILED
+
+
+@dataclass(frozen=True)
+class Done:
+    met: int
+    """How many of the trial's tests were run."""
+    spoiled: str = ""
+    """Why the last result may be the worker's own fault; if so, the worker is not used again."""
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """Does this mutant compile to the same code as the original? The answer is a bool."""
+
+    mutant: str
+    devices: tuple[tuple[str, str], ...]
+    """Each program that holds the mutant, and its device's spec."""

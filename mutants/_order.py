@@ -1,0 +1,59 @@
+"""Likeliest killer first. The order rests on counts and never on timings, so that a run repeats."""
+
+from collections import Counter
+from collections.abc import Iterable
+
+from kernelbite.mutants._baseline import Baseline, Target
+from kernelbite.mutants._messages import Meeting, Result
+
+_WORK_PER_LAUNCH = 50_000
+"""Loop iterations that take about as long as starting a kernel does."""
+_CHECKER_WORK = 100_000
+"""How much of a survivor's tests the checker runs beyond those that it needs to reach every site."""
+
+
+class Order:
+    def __init__(self, baseline: Baseline) -> None:
+        self._baseline = baseline
+        self._cost = {
+            test: 1 + run.usage.launches + run.usage.work / _WORK_PER_LAUNCH for test, run in baseline.runs.items()
+        }
+        self._met: Counter[object] = Counter()
+        self._caught: Counter[object] = Counter()
+
+    def learn(self, target: Target, meetings: Iterable[Meeting]) -> None:
+        for meeting in meetings:
+            for scope in _scopes(target):
+                self._met[scope, meeting.test] += 1
+                self._caught[scope, meeting.test] += meeting.result is not Result.PASSED
+
+    def likeliest(self, target: Target, tests: Iterable[str]) -> list[str]:
+        scopes = _scopes(target)
+
+        def key(test: str) -> tuple[bool, float]:
+            chance = 0.5
+            for scope in scopes:  # each narrower record refines the one before
+                chance = (self._caught[scope, test] + chance) / (self._met[scope, test] + 1)
+            named = any(target.mutant.operator in mark.operators for mark in self._baseline.tests[test].marks)
+            return not named, -chance / self._cost[test]
+
+        return sorted(tests, key=key)
+
+    def for_checker(self, target: Target, tests: Iterable[str]) -> list[str]:
+        """The checker is a thousand times slower than a CPU, so it gets the smallest tests and each new path."""
+        chosen: list[str] = []
+        seen: set[tuple[tuple[str, str], int]] = set()
+        work = 0
+        for test in sorted(tests, key=lambda test: self._baseline.runs[test].usage.work):
+            usage = self._baseline.runs[test].usage
+            probes = {(key, probe) for key, hit in usage.probes.items() if key[1] in target.kernels for probe in hit}
+            work += usage.work
+            if not chosen or work <= _CHECKER_WORK or (usage.work <= _CHECKER_WORK and probes - seen):
+                chosen.append(test)
+                seen |= probes
+        return chosen
+
+
+def _scopes(target: Target) -> list[object]:
+    mutant = target.mutant
+    return [None, (mutant.place.file, mutant.function), (mutant.place.file, mutant.place.line)]

@@ -1,0 +1,33 @@
+"""Planting a hand-written bug: in a kernel's text at the compile step, or in a Python module as it is imported."""
+
+import importlib.machinery
+from dataclasses import dataclass
+from pathlib import Path
+from types import CodeType
+from typing import Any
+
+
+@dataclass(frozen=True)
+class Patch:
+    file: Path
+    old: str
+    new: str
+    host: bool
+    """It changes Python code, not a kernel's text."""
+
+    def apply(self, text: str) -> str:
+        return text.replace(self.old, self.new)
+
+
+def patch_imports(patch: Patch) -> None:
+    """From now on, the patched module is compiled from changed text. Neither it nor its bytecode is written."""
+    loader: Any = importlib.machinery.SourceFileLoader
+    get_code = loader.get_code
+
+    def get_patched_code(self: importlib.machinery.SourceFileLoader, name: str) -> CodeType | None:
+        if Path(self.path).resolve() != patch.file:
+            code: CodeType | None = get_code(self, name)
+            return code
+        return compile(patch.apply(self.get_source(name) or ""), self.path, "exec", dont_inherit=True)
+
+    loader.get_code = get_patched_code

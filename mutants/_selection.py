@@ -1,0 +1,82 @@
+"""Which mutants a run takes up, and what is wrong with the project's waivers and catalogued bugs."""
+
+from collections.abc import Sequence
+
+from kernelbite.core.errors import InputError
+from kernelbite.mutants._baseline import Baseline, Target
+from kernelbite.mutants._model import MISSED, OPERATORS, Outcome, Unmutated, Verdict
+from kernelbite.mutants._settings import Options
+from kernelbite.mutants._stored import read_bugs, read_waivers
+
+
+class Selection:
+    """Made before the clean run, so that a mistake in a file or an option costs no time."""
+
+    def __init__(self, options: Options) -> None:
+        self._options = options
+        self._waivers = read_waivers(options.project.waivers)
+        self._bugs, self._stale_bugs = read_bugs(options.project.bugs, options.project.root)
+        self.bug_names = [*self._bugs, *self._stale_bugs]
+        known = [*OPERATORS, *self.bug_names]
+        if unknown := [name for name in options.operators if name not in known]:
+            raise InputError(f"there is no operator {unknown[0]!r}; there are {', '.join(known)}")
+        self.operators = options.operators or [*OPERATORS, *self._bugs]
+        self.waived = {} if options.only else {id: waiver.reason for id, waiver in self._waivers.items()}
+        self.chosen: list[Target] = []
+        self.left_out: list[Target] = []
+        self.files: dict[str, str] = {}
+        self.unmutated: list[Unmutated] = []
+        self._ids: set[str] = set()
+
+    def choose(self, baseline: Baseline) -> None:
+        options = self._options
+        bugs = [baseline.target_of(bug) for bug in self._bugs.values()]
+        # With only some of the tests, a bug that none of them names may be meant for the others.
+        named = {name for test in baseline.tests.values() for mark in test.marks for name in mark.operators}
+        asked = {*named, *options.operators, options.only}
+        targets = [*baseline.targets().values(), *(bug for bug in bugs if options.all_tests or bug.mutant.id in asked)]
+        self._ids = {target.mutant.id for target in targets}
+        kernels = {kernel for target in targets for kernel in target.kernels}
+        for name in options.kernels:
+            if not any(target.is_in([name]) for target in targets):
+                raise InputError(f"no mutant is in a kernel named {name}; they are in {', '.join(sorted(kernels))}")
+        if options.only is not None and options.only not in self._ids:
+            raise InputError(f"there is no mutant {options.only}; --list shows their ids")
+        for target in targets:
+            (self.chosen if self._wants(target) else self.left_out).append(target)
+        for program in baseline.programs.values():
+            self.files |= program.files
+        self.files |= {bug.mutant.place.file: bug.text for bug in self._bugs.values()}
+        sites = {site for program in baseline.programs.values() for site in program.unmutated}
+        self.unmutated = sorted(sites, key=lambda site: (site.place, site.reason))
+
+    def problems(self, outcomes: Sequence[Outcome]) -> list[str]:
+        options, project = self._options, self._options.project
+        if options.only:
+            return []
+        problems = list(self._stale_bugs.values())
+        for outcome in outcomes:
+            if options.gate and outcome.mutant.id in self._bugs and outcome.verdict in (*MISSED, Verdict.INVALID):
+                how = "does not compile" if outcome.verdict is Verdict.INVALID else "is caught by no test"
+                problems.append(f"the catalogued bug {outcome.mutant.id} {how}")
+        if not options.all_tests or options.operators:
+            return problems
+        for waiver in self._waivers.values():
+            # A file that this run never saw may belong to another device or another folder of tests.
+            seen = waiver.file in self.files or not (project.root / waiver.file).exists()
+            if seen and waiver.id not in self._ids:
+                problems.append(f"the waiver of {waiver.id} is stale: {waiver.file} has no such mutant")
+        waived = len(self._ids & self.waived.keys())
+        if 100 * waived > project.max_waived * len(self._ids):
+            problems.append(f"{waived:,} of {len(self._ids):,} mutants are waived; {project.max_waived:g}% is the most")
+        return problems
+
+    def _wants(self, target: Target) -> bool:
+        options, mutant = self._options, target.mutant
+        file = (options.project.root / mutant.place.file).resolve()
+        return (
+            options.only in (None, mutant.id)
+            and mutant.operator in self.operators
+            and (not options.kernels or target.is_in(options.kernels))
+            and not any(file.is_relative_to(place) for place in options.scope.exclude)
+        )

@@ -1,0 +1,87 @@
+"""The two files that people write for the engine: waivers, and the catalogue of hand-written bugs."""
+
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+from kernelbite.core.errors import InputError
+from kernelbite.mutants._model import OPERATORS, Mutant, Place
+from kernelbite.mutants._patches import Patch
+from kernelbite.mutants._settings import read_toml
+
+VERSION = 1
+
+
+@dataclass(frozen=True)
+class Waiver:
+    id: str
+    file: str
+    reason: str
+
+
+@dataclass(frozen=True)
+class Bug:
+    mutant: Mutant
+    patch: Patch
+    text: str
+    """The whole file, unpatched."""
+
+
+def read_waivers(path: Path) -> dict[str, Waiver]:
+    return {entry["id"]: Waiver(**entry) for entry in _entries(path, "waiver", ("id", "file", "reason"))}
+
+
+def read_bugs(path: Path, root: Path) -> tuple[dict[str, Bug], dict[str, str]]:
+    """The bugs that apply, and for each of the others, why it does not."""
+    bugs, stale = {}, {}
+    for entry in _entries(path, "bug", ("name", "file", "description", "old", "new")):
+        name, file, old = entry["name"], root / entry["file"], entry["old"]
+        if name in OPERATORS or not re.fullmatch(r"[\w-]+", name):
+            raise InputError(
+                f"{path}: a bug's name is made of letters, digits and hyphens and is no operator: {name!r}"
+            )
+        try:
+            text = file.read_text(encoding="utf-8")
+        except (OSError, UnicodeError):
+            stale[name] = f"the catalogued bug {name} no longer applies: {entry['file']} cannot be read"
+            continue
+        if text.count(old) != 1 or old == entry["new"]:
+            why = f"its old text stands {text.count(old)} times in {entry['file']}"
+            stale[name] = (
+                f"the catalogued bug {name} no longer applies: {'it changes nothing' if old == entry['new'] else why}"
+            )
+            continue
+        start = text.index(old)
+        place = Place(entry["file"], *_position(text, start), *_position(text, start + len(old)))
+        mutant = Mutant(name, name, place, entry["new"], entry["description"], function="")
+        bugs[name] = Bug(mutant, Patch(file.resolve(), old, entry["new"], host=file.suffix == ".py"), text)
+    return bugs, stale
+
+
+def _position(text: str, offset: int) -> tuple[int, int]:
+    return text.count("\n", 0, offset) + 1, offset - text.rfind("\n", 0, offset)
+
+
+def _entries(path: Path, table: str, keys: tuple[str, ...]) -> list[dict[str, str]]:
+    """The file's `[[table]]` entries. Each has exactly `keys`, and the first of them is unique."""
+    if not path.exists():
+        return []
+    content = read_toml(path)
+    version, entries = content.pop("version", None), content.pop(table, [])
+    if version != VERSION:
+        found = "has no version" if version is None else f"is of version {version!r}"
+        raise InputError(f"{path} {found}; this kernelbite reads files that start with `version = {VERSION}`")
+    if content or not isinstance(entries, list) or not all(isinstance(entry, dict) for entry in entries):
+        raise InputError(f"{path} must hold only `version` and [[{table}]] entries")
+    seen = set()
+    for number, entry in enumerate(entries, 1):
+        where = f"{path}: {table} {entry.get(keys[0], f'number {number}')}"
+        if unknown := entry.keys() - set(keys):
+            raise InputError(f"{where} has the unknown key {min(unknown)!r}")
+        for key in keys:
+            if not isinstance(entry.get(key), str) or not (entry[key].strip() or key == "new"):
+                raise InputError(f"{where} needs a {key}, as text in quotes")
+        if entry[keys[0]] in seen:
+            raise InputError(f"{where} stands twice")
+        seen.add(entry[keys[0]])
+    return entries

@@ -1,0 +1,44 @@
+"""The entry point of a worker process: `python -m kernelbite.mutants._worker CHANNEL LIFELINE FOLDER`."""
+
+import os
+import resource
+import shutil
+import signal
+import sys
+import threading
+from multiprocessing.connection import Connection
+from pathlib import Path
+
+from kernelbite.mutants._clock import Clock
+from kernelbite.mutants._patches import patch_imports
+
+
+def _die_with_engine(lifeline: int, folder: Path) -> None:
+    """The pipe closes however the engine ends, `kill -9` included."""
+    os.read(lifeline, 1)
+    shutil.rmtree(folder, ignore_errors=True)
+    os.killpg(0, signal.SIGKILL)
+
+
+def main() -> None:
+    channel, lifeline, home = int(sys.argv[1]), int(sys.argv[2]), Path(sys.argv[3])
+    for descriptor in (channel, lifeline):
+        os.set_inheritable(descriptor, False)
+    watchdog = threading.Thread(target=_die_with_engine, args=(lifeline, home.parent), daemon=True)
+    watchdog.start()
+    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+    engine = Connection(channel)
+    try:
+        setup, first = engine.recv()
+        if first is not None and first.patch is not None and first.patch.host:
+            patch_imports(first.patch)
+        # Imported only now, so that a patch to the devices' own code takes hold.
+        from kernelbite.mutants._hooks.serve import serve
+
+        serve(engine, Clock(home / "clock"), setup, first)
+    except (EOFError, BrokenPipeError, ConnectionResetError):
+        watchdog.join()
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,1 @@
+"""Hand-written bugs and waivers for our own kernels."""
