@@ -2,7 +2,7 @@
 
 from typing import Final
 
-SHORTEST_STRETCH: Final = 16
+SHORTEST_STRETCH: Final = 32
 """Sums and moments start afresh every max(window, this) bars, so that stretches can run in parallel."""
 
 SUM_HEADROOM: Final = 2.0**64

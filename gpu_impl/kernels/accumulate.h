@@ -1,5 +1,8 @@
 // What running sums are made of.
 
+// What leaves a window that is still filling. It is missing, and unlike NaN lets NVRTC fold the tests away.
+#define NOTHING ENDLESS
+
 // Kahan's compensated sum. Its error is two roundings of each term, however many terms there are.
 typedef struct {
     double value;

@@ -7,8 +7,25 @@ typedef struct {
     Run run;
 } Mean;
 
-FUNCTION double mean_step(Mean *mean, double entering, double leaving, GLOBAL const double *now, int window) {
-    bool equal = run_step(&mean->run, entering) >= window;
-    if (!sum_step(&mean->sum, entering, leaving, now, window)) return MISSING;
-    return equal ? entering : mean->sum.total.value / window;
+FUNCTION void mean_slide(Mean *mean, double entering, double leaving) {
+    sum_slide(&mean->sum, entering, leaving);
+    run_extend(&mean->run, entering);
+}
+
+// A mean but for its division, which NaN must be spared: a GPU divides it very slowly.
+typedef struct {
+    double value;
+    bool is_total;
+} MeanDraft;
+
+FUNCTION MeanDraft mean_draft(Mean *mean, GLOBAL const double *now, int window) {
+    MeanDraft draft = {sum_draft(&mean->sum, now, window), false};
+    if (mean->sum.present != window) return draft;
+    if (mean->run.length >= window) draft.value = mean->run.value;
+    else draft.is_total = true;
+    return draft;
+}
+
+FUNCTION double mean_finish(MeanDraft draft, int window) {
+    return draft.is_total ? draft.value / window : draft.value;
 }

@@ -20,12 +20,12 @@ FUNCTION double moments_scatter(const Moments *moments, int window) {
 }
 
 // Missing where the values are equal, or so close that their squares underflow.
-FUNCTION double moments_std(const Moments *moments, int window, int divisor) {
+FUNCTION double moments_variance(const Moments *moments, int window, int divisor) {
     double scatter = moments_scatter(moments, window);
-    return scatter < LEAST_SCATTER ? MISSING : sqrt(scatter * (1.0 / divisor));
+    return scatter < LEAST_SCATTER ? MISSING : scatter * (1.0 / divisor);
 }
 
-FUNCTION void moments_slide(Moments *moments, double entering, double leaving) {
+FUNCTION void moments_exchange(Moments *moments, double entering, double leaving) {
     Terms terms = exchange(&moments->present, entering, leaving, moments->shift, MOMENTS_HEADROOM);
     add(&moments->total, terms.gained - terms.lost);
     add(&moments->squares, terms.gained * terms.gained - terms.lost * terms.lost);
@@ -35,19 +35,23 @@ FUNCTION void moments_slide(Moments *moments, double entering, double leaving) {
 FUNCTION Moments moments_rebuild(GLOBAL const double *now, int window, double shift) {
     Moments moments = {0};
     moments.shift = shift;
-    for (int back = 1 - window; back <= 0; back++) moments_slide(&moments, now[back], MISSING);
+#pragma unroll 1
+    for (int back = 1 - window; back <= 0; back++) moments_exchange(&moments, now[back], NOTHING);
     return moments;
 }
 
-// Moves on by a bar, and says whether the window is full. Only a full one is read, through `now`.
-FUNCTION bool moments_step(Moments *moments, double entering, double leaving, GLOBAL const double *now, int window) {
+FUNCTION void moments_slide(Moments *moments, double entering, double leaving) {
     if (moments->present == 0) moments->shift = entering;
-    moments_slide(moments, entering, leaving);
+    moments_exchange(moments, entering, leaving);
+}
+
+// Says whether the window is full, and if so makes its moments accurate. `now` points at its newest bar.
+FUNCTION bool moments_ready(Moments *moments, GLOBAL const double *now, int window) {
     if (moments->present != window) return false;
     if (moments->entered > MOMENTS_CANCELLATION * moments_scatter(moments, window)) {
         // The newest bar may be an outlier, so it serves only to find the mean, about which nothing cancels.
-        Moments rough = moments_rebuild(now, window, entering);
-        *moments = moments_rebuild(now, window, entering + moments_offset(&rough, window));
+        Moments rough = moments_rebuild(now, window, *now);
+        *moments = moments_rebuild(now, window, rough.shift + moments_offset(&rough, window));
     }
     return true;
 }

@@ -1,16 +1,16 @@
 #include "sum.h"
 
-FUNCTION double sum_or_missing(Sum *sum, double entering, double leaving, GLOBAL const double *now, int window) {
-    return sum_step(sum, entering, leaving, now, window) ? sum->total.value : MISSING;
-}
-
 #define FOLD Sum
-#define STEP sum_or_missing
+#define SLIDE sum_slide
+#define DRAFT double
+#define MAKE_DRAFT sum_draft
+#define FINISH(draft, window) (draft)
 #include "stretches.h"
 
 KERNEL void rolling_sum(GLOBAL const double *RESTRICT x, GLOBAL double *RESTRICT out, i64 rows, int bars,
                         int window, int stretch) {
-    SHARED Tile tile;
+    SHARED Cell tile[STRETCHES][PITCH];
+    SHARED Stretch stretches[STRETCHES];
     Sum fold = {0};
-    fold_stretches(&fold, &tile, x, out, rows, bars, window, stretch);
+    fold_stretches(&fold, tile, stretches, x, out, rows, bars, window, stretch);
 }

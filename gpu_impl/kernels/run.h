@@ -4,8 +4,7 @@ typedef struct {
     int length;
 } Run;
 
-FUNCTION int run_step(Run *run, double entering) {
+FUNCTION void run_extend(Run *run, double entering) {
     run->length = entering == run->value ? run->length + 1 : 1;
     run->value = entering;
-    return run->length;
 }

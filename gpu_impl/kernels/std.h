@@ -8,8 +8,13 @@ typedef struct {
     int divisor;
 } Std;
 
-FUNCTION double std_step(Std *fold, double entering, double leaving, GLOBAL const double *now, int window) {
-    bool equal = run_step(&fold->run, entering) >= window;
-    if (!moments_step(&fold->moments, entering, leaving, now, window)) return MISSING;
-    return equal ? 0.0 : moments_std(&fold->moments, window, fold->divisor);
+FUNCTION void std_slide(Std *fold, double entering, double leaving) {
+    moments_slide(&fold->moments, entering, leaving);
+    run_extend(&fold->run, entering);
+}
+
+// The variance.
+FUNCTION double std_draft(Std *fold, GLOBAL const double *now, int window) {
+    if (!moments_ready(&fold->moments, now, window)) return MISSING;
+    return fold->run.length >= window ? 0.0 : moments_variance(&fold->moments, window, fold->divisor);
 }

@@ -1,25 +1,35 @@
-// Runs a fold over every stretch of every row. The including file names its type FOLD and its step STEP.
+// Runs a fold over every stretch of every row. The including file names the fold's parts:
 //
-// A stretch has a fold of its own, which starts `window` bars early with nothing leaving. One thread that does
-// the same at each multiple of `stretch` therefore gets the same bits.
+//   FOLD, SLIDE(fold, entering, leaving)   its state, and the move to the next bar
+//   DRAFT, MAKE_DRAFT(fold, now, window)   the result, but for any slow last step
+//   FINISH(draft, window)                  that step, which all the threads share
 //
-// Stretches lie far apart in memory, so a group takes STRETCHES of them through a tile, WIDTH bars at a time:
-// a team of LANES threads moves the neighbouring bars of one stretch, and the first STRETCHES threads fold.
+// Each stretch has a fresh fold, which first takes in the `window` bars before it, with nothing leaving.
+// One thread that does the same at each multiple of `stretch` therefore gets the same bits.
+//
+// Stretches lie far apart in memory, so a group takes STRETCHES of them through a tile, WIDTH bars at a time.
+// TEAMS teams of WIDTH threads move the bars, TURNS stretches each, and the first STRETCHES threads fold.
+
+#define ALIGNED __attribute__((aligned(16)))  // so that 16 bytes move in one access
 
 typedef struct {
-    double entering[STRETCHES][PITCH];  // and then the results
-    double leaving[STRETCHES][PITCH];
-} Tile;
+    double entering;
+    double leaving;
+} Bars;
 
-typedef struct {
+typedef union ALIGNED {
+    Bars bars;
+    DRAFT draft;
+} Cell;
+
+typedef struct ALIGNED {
     i64 origin;  // where its first bar is in the array
-    int before;  // how many earlier bars it may read
+    int before;  // how many earlier bars it takes in
     int length;  // 0 past the last row
 } Stretch;
 
-FUNCTION Stretch find_stretch(int slot, i64 rows, int bars, int window, int stretch) {
+FUNCTION Stretch find_stretch(i64 number, i64 rows, int bars, int window, int stretch) {
     int per_row = (bars + stretch - 1) / stretch;
-    i64 number = GROUP_ID * STRETCHES + slot;
     i64 row = number / per_row;
     int start = number % per_row * stretch;
     Stretch found = {0};
@@ -35,29 +45,52 @@ FUNCTION double read_bar(GLOBAL const double *x, Stretch stretch, int t) {
     return t >= -stretch.before && t < stretch.length ? x[stretch.origin + t] : MISSING;
 }
 
-FUNCTION void fold_stretches(FOLD *fold, LOCAL Tile *tile, GLOBAL const double *x, GLOBAL double *out,
-                             i64 rows, int bars, int window, int stretch) {
-    int team = LOCAL_ID / LANES, lane = LOCAL_ID % LANES;
-    Stretch moved = find_stretch(team, rows, bars, window, stretch);
-    Stretch folded = find_stretch(LOCAL_ID, rows, bars, window, stretch);
-    for (int first = -window; first < stretch; first += WIDTH) {
-        for (int done = 0; done < WIDTH; done += LANES) {
-            int column = done + lane;
-            tile->entering[team][column] = read_bar(x, moved, first + column);
-            tile->leaving[team][column] = read_bar(x, moved, first + column - window);
+// Bar `t` of each of this thread's stretches.
+FUNCTION void fetch(Bars *fetched, GLOBAL const double *x, LOCAL const Stretch *stretches, int t, int window) {
+#pragma unroll UNROLL
+    for (int turn = 0; turn < TURNS; turn++) {
+        fetched[turn].entering = read_bar(x, stretches[turn], t);
+        fetched[turn].leaving = read_bar(x, stretches[turn], t - window);
+    }
+}
+
+FUNCTION void fold_cells(FOLD *fold, LOCAL Cell *cells, GLOBAL const double *start, int first, int window) {
+    if (first < 0) {
+#pragma unroll UNROLL
+        for (int column = 0; column < WIDTH; column++) SLIDE(fold, cells[column].bars.entering, NOTHING);
+    } else {
+#pragma unroll FOLD_UNROLL
+        for (int column = 0; column < WIDTH; column++) {
+            SLIDE(fold, cells[column].bars.entering, cells[column].bars.leaving);
+            cells[column].draft = MAKE_DRAFT(fold, start + first + column, window);
         }
+    }
+}
+
+FUNCTION void fold_stretches(FOLD *fold, LOCAL Cell (*tile)[PITCH], LOCAL Stretch *stretches, GLOBAL const double *x,
+                             GLOBAL double *out, i64 rows, int bars, int window, int stretch) {
+    bool folds = LOCAL_ID < STRETCHES;
+    if (folds) stretches[LOCAL_ID] = find_stretch(GROUP_ID * STRETCHES + LOCAL_ID, rows, bars, window, stretch);
+    BARRIER();
+    int slot = LOCAL_ID / WIDTH * TURNS, column = LOCAL_ID % WIDTH;
+    // Rounded down to a multiple of WIDTH, so that no tile holds bars from both sides of the stretch's start.
+    int first = -window & -WIDTH;
+    Bars fetched[TURNS];
+    fetch(fetched, x, stretches + slot, first + column, window);
+    for (; first < stretch; first += WIDTH) {
+        int t = first + column;
+        // No barrier is needed here: a thread refills only the cells that it has itself emptied.
+#pragma unroll UNROLL
+        for (int turn = 0; turn < TURNS; turn++) tile[slot + turn][column].bars = fetched[turn];
         BARRIER();
-        if (LOCAL_ID < STRETCHES) {
-            for (int column = 0; column < WIDTH; column++) {
-                LOCAL double *cell = &tile->entering[LOCAL_ID][column];
-                *cell = STEP(fold, *cell, tile->leaving[LOCAL_ID][column], x + folded.origin + first + column, window);
-            }
-        }
-        // No barrier follows the stores: a thread refills only the cells that it has itself emptied.
+        // The next tile is on its way while this one is folded.
+        fetch(fetched, x, stretches + slot, t + WIDTH, window);
+        if (folds) fold_cells(fold, tile[LOCAL_ID], x + stretches[LOCAL_ID].origin, first, window);
         BARRIER();
-        for (int done = 0; done < WIDTH; done += LANES) {
-            int column = done + lane, t = first + column;
-            if (t >= 0 && t < moved.length) out[moved.origin + t] = tile->entering[team][column];
+#pragma unroll UNROLL
+        for (int turn = 0; turn < TURNS; turn++) {
+            Stretch own = stretches[slot + turn];
+            if (t >= 0 && t < own.length) out[own.origin + t] = FINISH(tile[slot + turn][column].draft, window);
         }
     }
 }

@@ -17,14 +17,14 @@ FUNCTION void sum_slide(Sum *sum, double entering, double leaving) {
 
 FUNCTION Sum sum_rebuild(GLOBAL const double *now, int window) {
     Sum sum = {0};
-    for (int back = 1 - window; back <= 0; back++) sum_slide(&sum, now[back], MISSING);
+#pragma unroll 1
+    for (int back = 1 - window; back <= 0; back++) sum_slide(&sum, now[back], NOTHING);
     return sum;
 }
 
-// Moves on by a bar, and says whether the window is full. Only a full one is read, through `now`.
-FUNCTION bool sum_step(Sum *sum, double entering, double leaving, GLOBAL const double *now, int window) {
-    sum_slide(sum, entering, leaving);
-    if (sum->present != window) return false;
-    if (sum->left > SUM_TURNOVER * sum->entered) *sum = sum_rebuild(now, window);
-    return true;
+// Missing unless the window is full. Only a full one is ever read through `now`, which points at its newest bar.
+FUNCTION double sum_draft(Sum *sum, GLOBAL const double *now, int window) {
+    bool full = sum->present == window, worn = sum->left > SUM_TURNOVER * sum->entered;
+    if (full && worn) *sum = sum_rebuild(now, window);
+    return full ? sum->total.value : MISSING;
 }

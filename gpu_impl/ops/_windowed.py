@@ -27,16 +27,29 @@ class _Tuning(NamedTuple):
     """Launch shapes. They change the speed, never the bits."""
 
     stretches: int
-    lanes: int
+    """To a group: a multiple of `teams`, and no more than its `teams * width` threads."""
+    teams: int
     width: int
-    """A multiple of `lanes`."""
-    row_group: int
+    """A power of two."""
+    unroll: int
+    fold_unroll: int
     block_group: int
     bar_group: int
 
+    def tile(self) -> dict[str, int]:
+        return {
+            "STRETCHES": self.stretches,
+            "TURNS": self.stretches // self.teams,
+            "WIDTH": self.width,
+            "PITCH": self.width + 1,  # odd, which spreads a column over the banks of shared memory
+            "UNROLL": self.unroll,
+            "FOLD_UNROLL": self.fold_unroll,
+        }
 
-_GPU = _Tuning(stretches=32, lanes=4, width=32, row_group=8, block_group=32, bar_group=256)
-_CPU = _Tuning(stretches=4, lanes=2, width=16, row_group=2, block_group=4, bar_group=64)
+
+_GPU = _Tuning(stretches=32, teams=4, width=32, unroll=8, fold_unroll=4, block_group=8, bar_group=256)
+# Small, so that a checker has few idle threads to simulate and a short series still spans several groups.
+_CPU = _Tuning(stretches=4, teams=2, width=8, unroll=1, fold_unroll=1, block_group=4, bar_group=64)
 
 
 def rolling_sum(x: Any, window: int, *, device: str | None = None) -> Any:
@@ -76,15 +89,14 @@ def rolling_max(x: Any, window: int, *, device: str | None = None) -> Any:
 def ema(x: Any, span: int, *, device: str | None = None) -> Any:
     """Exponential moving average with the weight 2/(span + 1), from the first value present."""
     alpha = np.float64(2 / (whole_number("span", span) + 1))
-    series = _Series(x, device)
-    return series.run("ema", series.rows, series.tuning.row_group, alpha)
+    return _Series(x, device).by_rows("ema", alpha)
 
 
 def rsi(x: Any, period: int, *, device: str | None = None) -> Any:
     """Wilder's relative strength index, from 0 to 100."""
     period = whole_number("period", period)
     series = _Series(x, device)
-    return series.run("rsi", series.rows, series.tuning.row_group, series.capped(period))
+    return series.by_rows("rsi", series.capped(period))
 
 
 def roc(x: Any, period: int, *, device: str | None = None) -> Any:
@@ -112,12 +124,15 @@ class _Series:
         return np.int32(min(window, self.bars + 1))
 
     def fold(self, kernel: str, window: int, defines: Mapping[str, float], *args: np.generic) -> Any:
-        stretches, lanes, width = self.tuning.stretches, self.tuning.lanes, self.tuning.width
         stretch = self.capped(max(window, constants.SHORTEST_STRETCH))
-        # An odd pitch puts the cells of one column in different banks of shared memory.
-        tile = {"STRETCHES": stretches, "LANES": lanes, "WIDTH": width, "PITCH": width + 1}
-        threads = self._pieces(stretch) * lanes
-        return self.run(kernel, threads, stretches * lanes, self.capped(window), stretch, *args, **defines, **tile)
+        group = self.tuning.teams * self.tuning.width
+        threads = -(-self._pieces(stretch) // self.tuning.stretches) * group
+        return self.run(kernel, threads, group, self.capped(window), stretch, *args, **defines, **self.tuning.tile())
+
+    def by_rows(self, kernel: str, *args: np.generic) -> Any:
+        # Each thread reads far from its neighbours, so few rows run fastest spread thinly over the device.
+        group = 2 if self.rows < 8192 else 32
+        return self.run(kernel, self.rows, group, *args)
 
     def extremes(self, kernel: str, window: int) -> Any:
         block = self.capped(window)

@@ -119,15 +119,9 @@ class _Fold:
     def slide(self, entering: Floats, leaving: Floats) -> None:
         raise NotImplementedError
 
-    def step(self, entering: Floats, leaving: Floats, bars: Floats) -> None:
-        """Move on by a bar. `bars` is the new window, oldest first."""
+    def repair(self, bars: Floats) -> None:
+        """Rebuild each full lane whose error may have grown too large. `bars` is the window, oldest first."""
         raise NotImplementedError
-
-    def fill(self, bars: Floats) -> Self:
-        nothing = np.full(bars.shape[1], np.nan)
-        for entering in bars:
-            self.slide(entering, nothing)
-        return self
 
     def replace(self, lanes: Flags, other: Self) -> None:
         for name, field in vars(self).items():
@@ -149,11 +143,12 @@ class _Sum(_Fold):
         self.entered += np.abs(new)
         self.left += np.abs(old)
 
-    def step(self, entering: Floats, leaving: Floats, bars: Floats) -> None:
-        self.slide(entering, leaving)
+    def repair(self, bars: Floats) -> None:
         worn = (self.present == self.window) & (self.left > constants.SUM_TURNOVER * self.entered)
         if lanes := int(np.count_nonzero(worn)):
-            self.replace(worn, _Sum(lanes, self.window).fill(bars[:, worn]))
+            rebuilt = _Sum(lanes, self.window)
+            _fill(rebuilt.slide, bars[:, worn])
+            self.replace(worn, rebuilt)
 
 
 class _Moments(_Fold):
@@ -164,20 +159,25 @@ class _Moments(_Fold):
         self.shift = np.full(lanes, shift)
         self.total, self.total_excess, self.squares, self.squares_excess, self.entered = np.zeros((5, lanes))
 
-    def slide(self, entering: Floats, leaving: Floats) -> None:
+    def exchange(self, entering: Floats, leaving: Floats) -> None:
         enters, leaves = self.admit(entering, leaving)
         new, old = np.where(enters, entering - self.shift, 0.0), np.where(leaves, leaving - self.shift, 0.0)
         self.total, self.total_excess = _add(self.total, self.total_excess, new - old)
         self.squares, self.squares_excess = _add(self.squares, self.squares_excess, new * new - old * old)
         self.entered += new * new
 
-    def step(self, entering: Floats, leaving: Floats, bars: Floats) -> None:
+    def slide(self, entering: Floats, leaving: Floats) -> None:
         self.shift = np.where(self.present == 0, entering, self.shift)
-        self.slide(entering, leaving)
+        self.exchange(entering, leaving)
+
+    def repair(self, bars: Floats) -> None:
         worn = (self.present == self.window) & (self.entered > constants.MOMENTS_CANCELLATION * self.scatter())
         if lanes := int(np.count_nonzero(worn)):
-            rough = _Moments(lanes, self.window, entering[worn]).fill(bars[:, worn])
-            self.replace(worn, _Moments(lanes, self.window, rough.shift + rough.offset()).fill(bars[:, worn]))
+            rough = _Moments(lanes, self.window, bars[-1, worn])
+            _fill(rough.exchange, bars[:, worn])
+            rebuilt = _Moments(lanes, self.window, rough.shift + rough.offset())
+            _fill(rebuilt.exchange, bars[:, worn])
+            self.replace(worn, rebuilt)
 
     def offset(self) -> Floats:
         return self.total * (1 / self.window)
@@ -189,6 +189,12 @@ class _Moments(_Fold):
     def std(self, divisor: int) -> Floats:
         scatter = self.scatter()
         return np.where(scatter < constants.LEAST_SCATTER, np.nan, np.sqrt(scatter * (1 / divisor)))
+
+
+def _fill(slide: Callable[[Floats, Floats], None], bars: Floats) -> None:
+    nothing = np.full(bars.shape[1], np.nan)
+    for entering in bars:
+        slide(entering, nothing)
 
 
 def _add(total: Floats, excess: Floats, term: Floats) -> tuple[Floats, Floats]:
@@ -210,12 +216,13 @@ def _fold_stretches(
         bars = np.ascontiguousarray(spans.reshape(-1, window + stretch).T)
         lanes = bars.shape[1]
         fold, run = kind(lanes, window), np.zeros(lanes, np.int64)
-        nothing = np.full(lanes, np.nan)
+        _fill(fold.slide, bars[:window])
         result = np.empty((stretch, lanes))
         for t, now in enumerate(bars):
-            fold.step(now, bars[t - window] if t >= window else nothing, bars[max(t + 1 - window, 0) : t + 1])
             run = np.where(now == bars[t - 1], run + 1, 1)
             if t >= window:
+                fold.slide(now, bars[t - window])
+                fold.repair(bars[t + 1 - window : t + 1])
                 result[t - window] = np.where(fold.present == window, read(fold, now, run >= window), np.nan)
         return result.T.reshape(len(rows), -1)[:, : rows.shape[1]]
 
