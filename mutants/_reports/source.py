@@ -1,13 +1,14 @@
 """The lines of a user's file, and what a mutant does to them."""
 
-import os
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import PurePath
 
 from kernelbite.mutants._model import Mutant
 
 _LANGUAGES = {".py": "python", ".cl": "opencl", ".c": "c"}
+_TOKEN = re.compile(r"\w+|[-+*/%<>=!&|^]+|.", re.DOTALL)
 
 
 @dataclass(frozen=True)
@@ -48,16 +49,30 @@ def diff(mutant: Mutant, source: list[str], limit: int = 6) -> tuple[list[Row], 
     if not old:
         return [], 0
     head, tail = old[0][: place.column - 1], old[-1][place.end_column - 1 :]
-    new = lines(head + mutant.replacement + tail)
-    if new == old:
+    was, now = "\n".join(old), head + "\n".join(lines(mutant.replacement)) + tail
+    if was == now:
         return [Row(" ", place.line, old[0].strip())], 0
-    removed, added = (_rows(sign, place.line, side, head, tail) for sign, side in (("-", old), ("+", new)))
-    while min(len(removed), len(added)) > 1 and removed[0].text == added[0].text:
-        del removed[0], added[0]
-    while min(len(removed), len(added)) > 1 and removed[-1].text == added[-1].text:
-        del removed[-1], added[-1]
+    head, tail = _shared_ends(was, now)
+    above, below = head.count("\n"), tail.count("\n")
+    head, tail = head.rpartition("\n")[2], tail.partition("\n")[0]
+    removed, added = (
+        _rows(sign, place.line + above, side[above : len(side) - below], head, tail)
+        for sign, side in (("-", old), ("+", now.split("\n")))
+    )
     shown = removed[:limit] + added[:limit]
     return _dedent(shown), len(removed) + len(added) - len(shown)
+
+
+def _shared_ends(was: str, now: str) -> tuple[str, str]:
+    """The whole tokens that both start with and end with: a mutant often rewrites more than it changes."""
+    old, new = _TOKEN.findall(was), _TOKEN.findall(now)
+    start = _shared(old, new)
+    end = _shared(old[start:][::-1], new[start:][::-1])
+    return "".join(old[:start]), "".join(old[len(old) - end :])
+
+
+def _shared(old: Sequence[str], new: Sequence[str]) -> int:
+    return next((at for at, (a, b) in enumerate(zip(old, new, strict=False)) if a != b), min(len(old), len(new)))
 
 
 def _rows(sign: str, first: int, side: list[str], head: str, tail: str) -> list[Row]:
@@ -71,7 +86,7 @@ def _rows(sign: str, first: int, side: list[str], head: str, tail: str) -> list[
 
 def _dedent(rows: list[Row]) -> list[Row]:
     indents = [row.text[: -len(row.text.lstrip(" \t"))] for row in rows if row.text.strip()]
-    cut = len(os.path.commonprefix(indents))  # noqa: RUF071  (these are not paths)
+    cut = _shared(min(indents, default=""), max(indents, default=""))
     return [
         Row(
             row.sign,

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 
 from rich.console import Console
 
-from kernelbite.mutants._model import Outcome, Place, Report, Verdict, percent
+from kernelbite.mutants._model import DETECTED, Outcome, Place, Report, Verdict, percent
 from kernelbite.mutants._reports import matrix, source, tallies
 from kernelbite.mutants._reports.printer import Printer, pad, width
 from kernelbite.mutants._reports.tallies import count
@@ -13,6 +13,7 @@ IN_FULL = 25
 """How many missed mutants get a diff and a command. The rest get a line each."""
 
 _SIGN_STYLE = {"-": "red", "+": "green", " ": "dim"}
+_VERDICT_STYLE = {Verdict.SURVIVED: "bold red", **dict.fromkeys(DETECTED, "bold green")}
 _STATUS_STYLE = {0: "bold green", 1: "bold red", 3: "bold yellow"}
 _CONTEXT = 70
 
@@ -44,7 +45,8 @@ def print_list(outcomes: Sequence[Outcome], files: Mapping[str, str], console: C
 
 def _missed(report: Report, out: Printer) -> None:
     missed = tallies.missed(report)
-    for outcome in missed[:IN_FULL]:
+    # A replay runs one mutant, and is asking what became of it, whatever that was.
+    for outcome in report.outcomes if len(report.outcomes) == 1 else missed[:IN_FULL]:
         out.gap()
         _in_full(outcome, report.files.get(outcome.mutant.place.file, ""), out)
     for verdict in (Verdict.SURVIVED, Verdict.NOT_REACHED):
@@ -56,7 +58,7 @@ def _missed(report: Report, out: Printer) -> None:
 
 def _in_full(outcome: Outcome, text: str, out: Printer) -> None:
     mutant = outcome.mutant
-    style = "bold red" if outcome.verdict is Verdict.SURVIVED else "bold yellow"
+    style = _VERDICT_STYLE.get(outcome.verdict, "bold yellow")
     inside = f" in {mutant.function}" if mutant.function else ""
     out.line(
         (outcome.verdict.value.upper(), style), " ", (str(mutant.place), "bold"), inside, (f"  {mutant.id}", "dim")
@@ -70,6 +72,8 @@ def _in_full(outcome: Outcome, text: str, out: Printer) -> None:
         out.line((f"  {row.sign} {before}", style), (row.changed, f"bold reverse {style}"), (after, style))
     if more:
         out.line((f"  ... and {count(more, 'more line')}", "dim"))
+    if outcome.killed_by:
+        out.line(("  failed: ", "dim"), outcome.killed_by[0])
     if outcome.reason:
         out.prose(outcome.reason, style="dim")
     if outcome.replay:

@@ -1,10 +1,13 @@
 """Reports to render: a small one with every verdict, one full of hostile text, and a large one."""
 
+import os
 import random
+import shutil
 
 import pytest
 
 from kernelbite.mutants._model import OPERATORS, Bite, Mutant, Outcome, Place, Proof, Report, Unmutated, Verdict
+from kernelbite.mutants._reports.page import to_html
 
 MEAN = """\
 // The mean of the last `window` values.
@@ -122,3 +125,43 @@ def large():
         replay = f"kernelbite mutate tests --only {mutant.id}"
         outcomes.append(Outcome(mutant, verdict, (f"op{part}",), "", reaching, killers, passed, replay))
     return Report("opencl:0", outcomes, proofs, files, matrix=True)
+
+
+@pytest.fixture(scope="module")
+def browser():
+    api = pytest.importorskip("playwright.sync_api", reason="playwright is not installed: pip install playwright")
+    chromium = shutil.which("chromium") or shutil.which("chromium-browser")
+    if not chromium:
+        pytest.skip("there is no chromium on PATH")
+    flags = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
+    root = hasattr(os, "geteuid") and os.geteuid() == 0
+    with api.sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=chromium, args=flags, chromium_sandbox=not root)
+        yield browser
+        browser.close()
+
+
+@pytest.fixture
+def complaints():
+    """What the browser logged, threw or fetched. `show` fails the test unless this ends empty."""
+    return []
+
+
+@pytest.fixture
+def show(browser, tmp_path, complaints):
+    """Opens a report's page from a file, as a user does."""
+    file = tmp_path / "report.html"
+    context = browser.new_context(offline=True, permissions=["clipboard-read", "clipboard-write"])
+    page = context.new_page()
+    page.on("console", lambda message: complaints.append(message.text))
+    page.on("pageerror", lambda error: complaints.append(str(error)))
+    page.on("request", lambda request: request.url.startswith(file.as_uri()) or complaints.append(request.url))
+
+    def show(report, fragment="", tamper=lambda html: html):
+        file.write_text(tamper(to_html(report)), encoding="utf-8")
+        page.goto(file.as_uri() + fragment)
+        return page
+
+    yield show
+    context.close()
+    assert not complaints
