@@ -4,6 +4,8 @@ import os
 import subprocess
 import sys
 
+import pytest
+
 from kernelbite.conformance._suite import SUITE, suite_arguments
 
 SPY = """
@@ -16,6 +18,10 @@ def pytest_sessionfinish():
 """
 
 
+@pytest.mark.skipif(
+    SUITE.parents[1].name != "kernelbite",
+    reason="a plain editable install gives the suite no import path: use --config-settings editable_mode=strict",
+)
 def test_it_loads_under_one_name_and_leaves_nothing_behind(tmp_path):
     for name in ("conformance", "reference", "test_windowed"):
         (tmp_path / f"{name}.py").write_text("MINE = True")
