@@ -1,13 +1,11 @@
 """`kernelbite check`: one ordinary pytest run, with our exit statuses."""
 
-from collections.abc import Generator, Sequence
+from collections.abc import Sequence
 
 import pytest
 
-from kernelbite.conformance._session import DeviceSession
-from kernelbite.core.errors import CompileError, DeviceError, InputError, KernelbiteError
-
-_OBSTACLES = (CompileError, DeviceError)
+from kernelbite.conformance._session import DeviceSession, obstacle_in
+from kernelbite.core.errors import InputError, KernelbiteError
 
 
 class _Tally:
@@ -18,20 +16,13 @@ class _Tally:
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         self.passed += report.when == "call" and report.passed
 
-    def pytest_exception_interact(self, node: pytest.Item | pytest.Collector, call: pytest.CallInfo[object]) -> None:
+    def pytest_exception_interact(
+        self, node: pytest.Item | pytest.Collector, call: pytest.CallInfo[object], report: pytest.TestReport
+    ) -> None:
         # Each later test would fail in the same words, and none of those failures is a finding.
-        if call.excinfo is not None and isinstance(call.excinfo.value, _OBSTACLES):
-            self.obstacle = call.excinfo.value
-            node.session.shouldstop = "the kernel cannot be run"
-
-    @pytest.hookimpl(wrapper=True)
-    def pytest_runtest_makereport(
-        self, call: pytest.CallInfo[None]
-    ) -> Generator[None, pytest.TestReport, pytest.TestReport]:
-        report = yield
-        if report.failed and call.excinfo is not None and isinstance(call.excinfo.value, _OBSTACLES):
-            report.longrepr = str(call.excinfo.value)
-        return report
+        if obstacle := obstacle_in(call):
+            self.obstacle = obstacle
+            report.longrepr = node.session.shouldstop = "the kernel cannot be run"
 
 
 def check(arguments: Sequence[str]) -> bool:

@@ -8,7 +8,9 @@ from typing import Any
 import pytest
 
 from kernelbite.core._imports import when_imported
+from kernelbite.core.errors import CompileError, DeviceError, KernelbiteError
 from kernelbite.gpu_impl._devices.choice import VARIABLE, get_device
+from kernelbite.gpu_impl._devices.device import compile_error
 
 
 class DeviceSession:
@@ -31,6 +33,17 @@ class DeviceSession:
                 from kernelbite.gpu_impl._devices.oclgrind import report_news
 
                 report_news()
+
+
+def obstacle_in(call: pytest.CallInfo[Any]) -> KernelbiteError | None:
+    """The error, if it is a missing device or a kernel that does not compile: no test can be judged past those."""
+    error = call.excinfo.value if call.excinfo else None
+    if isinstance(error, CompileError | DeviceError):
+        return error
+    library, name = type(error).__module__.partition(".")[0], type(error).__name__
+    if library == "pyopencl" and "BUILD_PROGRAM_FAILURE" in str(error):
+        return compile_error("OpenCL", str(error))
+    return compile_error("CUDA", str(error)) if (library, name) == ("cupy", "CompileException") else None
 
 
 def _visible_platforms() -> list[Any]:

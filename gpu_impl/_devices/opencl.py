@@ -1,6 +1,7 @@
 """OpenCL, through pyopencl."""
 
 import functools
+import re
 import warnings
 from typing import Any
 
@@ -97,6 +98,8 @@ class OpenCLDevice(Device):
                 program._build(" ".join(map(_quoted, source.options)).encode(), [self.queue.device])
         except cl.Error as error:
             log = program.get_build_info(self.queue.device, cl.program_build_info.LOG)
+            # Oclgrind's compiler counts lines from the top, whatever `#line` says.
+            log = re.sub(r"\binput\.cl:(\d+)", lambda found: source.origin(int(found[1])), log)
             raise compile_error(self.spec, log or str(error)) from None
         return program
 

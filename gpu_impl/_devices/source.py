@@ -15,6 +15,7 @@ KERNELS = Path(__file__).resolve().parent.parent / "kernels"
 PRELUDE = KERNELS / "prelude.h"
 
 _INCLUDE = re.compile(r'\s*#\s*include\s+"([^"]+)"')
+_LINE = re.compile(r'#line (\d+) "(.*)"')
 
 
 @dataclass(frozen=True)
@@ -32,6 +33,13 @@ class Source:
     @functools.cached_property
     def digest(self) -> str:
         return hashlib.sha256(repr((self.language, self.text, self.options, self.templates)).encode()).hexdigest()
+
+    def origin(self, line: int) -> str:
+        """A line of the text as `file:line`, by its `#line` directives."""
+        for distance, text in enumerate(reversed(self.text.splitlines()[: line - 1])):
+            if directive := _LINE.match(text):
+                return f"{directive[2]}:{int(directive[1]) + distance}"
+        return f"line {line}"
 
 
 @functools.cache

@@ -11,7 +11,8 @@ import numpy as np
 import pytest
 from _pytest.runner import runtestprotocol
 
-from kernelbite.core.errors import CompileError, DeviceError, KernelbiteError
+from kernelbite.conformance._session import obstacle_in
+from kernelbite.core.errors import KernelbiteError
 
 
 @dataclass
@@ -20,10 +21,7 @@ class Ran:
     skipped: str = ""
     seconds: float = 0.0
     error: BaseException | None = None
-
-    @property
-    def obstacle(self) -> KernelbiteError | None:
-        return self.error if isinstance(self.error, CompileError | DeviceError) else None
+    obstacle: KernelbiteError | None = None
 
 
 class Items:
@@ -80,7 +78,7 @@ class Items:
     ) -> Generator[None, pytest.TestReport, pytest.TestReport]:
         report = yield
         if report.failed and call.excinfo is not None and self._ran.error is None:
-            self._ran.error = call.excinfo.value
+            self._ran.error, self._ran.obstacle = call.excinfo.value, obstacle_in(call)
         return report
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:

@@ -5,7 +5,7 @@ from multiprocessing.connection import Connection
 
 import pytest
 
-from kernelbite.conformance._session import DeviceSession
+from kernelbite.conformance._session import DeviceSession, obstacle_in
 from kernelbite.core._imports import when_imported
 from kernelbite.core.errors import InputError, KernelbiteError
 from kernelbite.mutants._clock import Clock, Doing
@@ -65,6 +65,10 @@ class _Server:
         """A project's own options may ask for xdist's workers, coverage or a debugger."""
         vars(config.option).update(numprocesses=0, dist="no", no_cov=True, usepdb=False, trace=False)
         return (yield)
+
+    def pytest_exception_interact(self, node: pytest.Item | pytest.Collector, call: pytest.CallInfo[object]) -> None:
+        if isinstance(node, pytest.Collector):
+            self._observer.obstacle = self._observer.obstacle or obstacle_in(call)
 
     def pytest_collectreport(self, report: pytest.CollectReport) -> None:
         if report.failed:
