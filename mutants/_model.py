@@ -172,7 +172,7 @@ class Report:
             return "no mutant was left to judge"
         unrun = self.counts[Verdict.NOT_RUN]
         if self.min_score is not None and self.score < self.min_score and not self.findings:
-            return f"{unrun:,} mutants were not run, and they decide the result"
+            return f"the result hangs on the mutants that were not run: {unrun:,} of them"
         if self.gate and any(bite.not_run for proof in self.proofs for bite in proof.bites):
             return "mutants that a bites mark names were not run"
         return ""
