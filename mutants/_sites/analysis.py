@@ -1,0 +1,219 @@
+"""From a program's text to its mutants."""
+
+import dataclasses
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from types import MappingProxyType
+
+from kernelbite.gpu_impl._devices.source import Source
+from kernelbite.mutants._model import OPERATORS, Mutant, Unmutated
+from kernelbite.mutants._sites import dialects, state, switching
+from kernelbite.mutants._sites.aliases import Aliases
+from kernelbite.mutants._sites.anchors import Anchors
+from kernelbite.mutants._sites.candidates import Candidate, Context, Obstacle
+from kernelbite.mutants._sites.expressions import expressions
+from kernelbite.mutants._sites.lexer import ParseError, Span, pair_brackets
+from kernelbite.mutants._sites.numerics import NanCounts, epsilon, precision
+from kernelbite.mutants._sites.parsing import Parsed
+from kernelbite.mutants._sites.places import Places, Spelling, digest
+from kernelbite.mutants._sites.plan import Change, Edit, Plan
+from kernelbite.mutants._sites.preprocessor import OPTIONS_LABEL, Expanded, preprocess
+from kernelbite.mutants._sites.program import Program, Site
+from kernelbite.mutants._sites.settings import settings
+from kernelbite.mutants._sites.statements import statements
+from kernelbite.mutants._sites.steering import Reach, Steering
+from kernelbite.mutants._sites.tracing import Tracer
+from kernelbite.mutants._sites.tree import Function
+from kernelbite.mutants._sites.wiring import calling, wire
+
+__all__ = ["ParseError", "analyse"]
+
+
+def analyse(
+    source: Source,
+    tracer: Tracer,
+    *,
+    operators: Collection[str] = OPERATORS,
+    predefined: Mapping[str, str] = MappingProxyType({}),
+    hints: Sequence[Path] = (),
+) -> Program:
+    """`predefined` holds the device's macros, and `hints` the Python files that may spell the source."""
+    return _Analysis(source, preprocess(source, tracer, predefined, hints)).run(operators)
+
+
+@dataclass
+class _Found:
+    """One mutant, as each expansion of its macro and each instance of its template proposed it."""
+
+    spelling: Spelling
+    replacement: str
+    proposals: list[tuple[Candidate, Function]] = field(default_factory=list)
+
+
+class _Analysis:
+    def __init__(self, source: Source, expanded: Expanded) -> None:
+        self._source = source
+        self._expanded = expanded
+        tokens = self._tokens = expanded.tokens
+        partner = pair_brackets(tokens)
+        self._parsed = Parsed(source, expanded, partner)
+        self._places = Places(tokens)
+        lines = [(token.path[0].file.label, token.path[0].file.position(token.path[0].start)[0]) for token in tokens]
+        wiring = wire(source.language, tokens, partner, self._parsed.definitions)
+        self._plan = Plan(source.language, [token.text for token in tokens], lines, tuple(expanded.options), wiring)
+        self._group_calls = calling(dialects.GROUP_CALL, self._plan.texts, self._parsed.definitions)
+        self._anchors = Anchors(self._plan, self._group_calls)
+        self._sites: list[tuple[int, Site]] = []
+        self._switchable: set[str] = set()
+        self._unmutated: dict[Unmutated, None] = {}
+        self._files: dict[str, str] = {}
+
+    def run(self, operators: Collection[str]) -> Program:
+        self._report_errors()
+        functions = self._find_mutants(operators) if operators else []
+        sites = [site for _, site in sorted(self._sites, key=lambda pair: pair[0])]
+        plan = self._plan
+        plan.words = state.PROBES + self._anchors.probes
+        switched = [site.mutant.id for site in sites if site.mutant.id in self._switchable]
+        plan.numbers = {mutant: number for number, mutant in enumerate(switched, 1)}
+        if functions:
+            switching.prepare(plan, functions, self._parsed.definitions, self._group_calls)
+            switching.type_check(plan, self._expanded, self._source.templates, self._parsed)
+        alive = {anchor.probe for anchor in plan.anchors.values()}
+        final = {
+            site.mutant.id: dataclasses.replace(
+                site,
+                number=plan.numbers.get(site.mutant.id),
+                probes=site.probes if alive.issuperset(site.probes) else (),
+            )
+            for site in sites
+        }
+        undefined = frozenset(self._expanded.assumed_undefined)
+        return Program(self._source, final, tuple(self._unmutated), self._files, undefined, plan)
+
+    def _report_errors(self) -> None:
+        errors = self._parsed.errors
+        kernels = [definition for definition in self._parsed.definitions if definition.kernel]
+        if errors and all(kernel in errors for kernel in kernels):
+            index, message = next(iter(errors.values()))
+            raise self._tokens[index].error(message)
+        for definition, (index, message) in errors.items():
+            self._pass_over(self._tokens[index].path[0], f"{definition.name} could not be parsed: {message}")
+
+    def _pass_over(self, span: Span, reason: str) -> None:
+        if not span.file.library:
+            self._files[span.file.label] = span.file.text
+            self._unmutated[Unmutated(span.place, reason)] = None
+
+    def _find_mutants(self, operators: Collection[str]) -> list[Function]:
+        kernels = self._parsed.kernels()
+        launchers: dict[Function, set[str]] = defaultdict(set)
+        for kernel in kernels:
+            for function in kernel.reach():
+                launchers[function].update(kernel.launch_names)
+        functions = sorted(launchers, key=lambda function: function.name_token)
+        self._report_unread(functions)
+        aliases = Aliases(functions)
+        texts = self._plan.texts
+        context = Context(self._source.language, texts, functions, aliases, Steering(functions, aliases, texts))
+        taken: set[str] = set()
+        for found in self._gather(context, operators):
+            candidate, function = min(found.proposals, key=lambda pair: OPERATORS.index(pair[0].operator))
+            mutant = self._name(found, candidate, function, taken)
+            if candidate.operator in operators:
+                names = frozenset(name for _, function in found.proposals for name in launchers[function])
+                self._plant(mutant, names, [candidate for candidate, _ in found.proposals])
+        self._plant_settings(context, kernels, operators)
+        return functions
+
+    def _report_unread(self, functions: Sequence[Function]) -> None:
+        read = {function.body.tokens for function in functions}
+        for definition in self._parsed.definitions:
+            if definition.kernel and definition.body not in read:
+                reason = f"the template {definition.name} is never instantiated, so it has no types"
+                self._pass_over(self._tokens[definition.name_token].path[0], reason)
+        for function in functions:
+            if function.obstacle:
+                self._pass_over(self._tokens[function.name_token].path[0], function.obstacle)
+
+    def _gather(self, context: Context, operators: Collection[str]) -> Iterator[_Found]:
+        """Every operator runs whichever are wanted, so that each mutant has the same operator and id in any run."""
+        found: dict[object, _Found] = {}
+        finders = (epsilon, NanCounts(context), precision, statements, expressions)
+        for function in context.functions:
+            for finder in () if function.obstacle else finders:
+                for candidate in finder(context, function):
+                    if isinstance(candidate, Obstacle):
+                        if candidate.operator in operators:
+                            self._pass_over(self._places.spelling(candidate.tokens).span, candidate.reason)
+                    elif spelling := self._spelling(candidate, candidate.operator in operators):
+                        replacement = self._replacement(candidate, spelling)
+                        entry = found.setdefault((spelling.key, replacement), _Found(spelling, replacement))
+                        entry.proposals.append((candidate, function))
+        return iter(found.values())
+
+    def _spelling(self, candidate: Candidate, wanted: bool) -> Spelling | None:
+        """Where the candidate stands, if that is the user's to mutate."""
+        owner = candidate.node.tokens.start if candidate.operator == "constant" else candidate.pivot
+        if owner is not None and (file := self._tokens[owner].path[-1].file).library:
+            if file.label == OPTIONS_LABEL and wanted:
+                users = [span for span in self._tokens[owner].path if not span.file.library]
+                for span in users[-1:]:
+                    self._pass_over(span, "it is defined by a -D option")
+            return None
+        spelling = self._places.spelling(candidate.tokens, candidate.pivot)
+        return None if spelling.span.file.library else spelling
+
+    def _replacement(self, candidate: Candidate, spelling: Spelling) -> str:
+        return self._places.shown(candidate.parts if candidate.shown is None else candidate.shown, spelling)
+
+    def _name(self, found: _Found, candidate: Candidate, function: Function, taken: set[str]) -> Mutant:
+        span = found.spelling.span
+        owner = self._overload(function)
+        identity = self._places.identity(
+            found.spelling, owner, function.name_token, candidate.operator, found.replacement
+        )
+        while identity in taken:
+            identity = digest(identity)
+        taken.add(identity)
+        self._files[span.file.label] = span.file.text
+        name = span.definition[0] if span.definition else function.name
+        return Mutant(identity, candidate.operator, span.place, found.replacement, candidate.description, name)
+
+    def _overload(self, function: Function) -> str:
+        """The function's name, and which it is of those that share it."""
+        definitions = self._parsed.definitions
+        earlier = sum(one.name == function.name and one.name_token < function.name_token for one in definitions)
+        return f"{function.name}/{earlier}"
+
+    def _plant(self, mutant: Mutant, kernels: frozenset[str], candidates: Sequence[Candidate]) -> None:
+        edits = {candidate.tokens: Edit(candidate.tokens, candidate.parts) for candidate in reversed(candidates)}
+        needed = dict.fromkeys(helper for candidate in candidates for helper in candidate.helpers)
+        self._plan.changes[mutant.id] = Change(list(edits.values()), needed)
+        anchors = [anchor for candidate in candidates if (anchor := self._anchors.switch(candidate.node))]
+        if len(anchors) == len(candidates):
+            self._switchable.add(mutant.id)
+            for anchor in anchors:
+                anchor.mutants[mutant.id] = None
+        probes = {self._anchors.probe(candidate.node) for candidate in candidates}
+        probed = () if None in probes else tuple(sorted(probe for probe in probes if probe is not None))
+        reach = max(candidate.reach for candidate in candidates)
+        site = Site(mutant, kernels, probed, None, reach > Reach.VALUES, reach == Reach.MEMORY)
+        self._sites.append((min(candidate.tokens.start for candidate in candidates), site))
+
+    def _plant_settings(self, context: Context, kernels: Sequence[Function], operators: Collection[str]) -> None:
+        for kernel in kernels:
+            span = self._places.spelling(range(kernel.name_token, kernel.name_token + 1)).span
+            for setting in () if span.file.library else settings(context, self._plan, kernel):
+                if setting.operator in operators:
+                    name = kernel.launch_names[-1] if kernel.template else self._overload(kernel)
+                    identity = digest((span.file.identity, name, setting.operator))
+                    same = span.file.text[span.start : span.end]
+                    mutant = Mutant(identity, setting.operator, span.place, same, setting.description, kernel.name)
+                    self._files[span.file.label] = span.file.text
+                    self._plan.changes[identity] = setting.change
+                    steers, memory = setting.reach > Reach.VALUES, setting.reach == Reach.MEMORY
+                    site = Site(mutant, frozenset(kernel.launch_names), (), None, steers, memory)
+                    self._sites.append((kernel.name_token, site))

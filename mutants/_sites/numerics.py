@@ -1,0 +1,194 @@
+"""The operators about floating point: `epsilon`, `nan-count` and `precision`."""
+
+import dataclasses
+import re
+from collections.abc import Iterator
+
+from kernelbite.mutants._sites import helpers
+from kernelbite.mutants._sites.aliases import Cell
+from kernelbite.mutants._sites.candidates import Candidate, Context, Obstacle, operand
+from kernelbite.mutants._sites.control import escapes, loop_around, tests_around
+from kernelbite.mutants._sites.plan import Parts
+from kernelbite.mutants._sites.tree import COMPARISONS, Function, Node, Type
+
+_TEST = re.compile(r"(?:__h?)?(isnan|isinf|isfinite|finite|isnormal|isordered|isunordered)f?")
+_TRUE_IF_PRESENT = ("isfinite", "finite", "isnormal", "isordered")
+_INFINITY = re.compile(r"\b(INFINITY|HUGE_VALF?|CUDART_INF(_F)?|0x7[fF]{2}0{13}\w*|0x7[fF]80{5}\w*)\b")
+_LARGEST = re.compile(r"\b(DBL_MAX|FLT_MAX|MAXFLOAT)\b")
+_NAN = re.compile(
+    r"\b(NAN|(__builtin_)?nanf?|CUDART_NAN(_F)?|0x[7f][fF]{2}[89a-fA-F]\w+|0x7[fF][c-fC-F]\w{5,6})\b|^0\S* / 0[.0f]*$"
+)
+_ARITHMETIC = ("+", "-", "*", "/")
+_NUDGED = "1e-12 added to what is stored"
+
+
+def is_fixed_value(node: Node) -> bool:
+    """Whether `node` reads no variable: a literal, or a built-in function of literals."""
+    return not any(inner.kind in ("name", "member") or inner.callee for inner in node.walk())
+
+
+def is_not_finite(context: Context, node: Node) -> bool:
+    text = context.text(node)
+    return is_fixed_value(node) and bool(_NAN.search(text) or _INFINITY.search(text))
+
+
+def epsilon(context: Context, function: Function) -> Iterator[Candidate | Obstacle]:
+    for node in function.body.walk():
+        if node.kind == "assign" and len(node.children) == 2 and "host" in context.aliases.traits(node.children[0]):
+            if not is_not_finite(context, node.children[1]):
+                yield from _nudge_assignment(context, node)
+        elif node.kind == "call" and not node.callee and len(node.children) > 1:
+            if re.fullmatch(r"vstore\d+", node.word):
+                value, pointer = node.children[0], node.children[-1]
+            elif re.fullmatch(r"atomic(Add|Exch)\w*|atom(ic)?_xchg", node.word):
+                pointer, value = node.children[:2]
+            else:
+                continue
+            if helpers.can_nudge(value.converted) and "host" in context.aliases.target(pointer).traits:
+                yield _nudge_value(context, node, value, value.converted, ("*(", pointer.tokens, ")"))
+
+
+def _nudge_value(context: Context, store: Node, value: Node, stored: Type, like: Parts) -> Candidate:
+    parts, needed = helpers.nudge(context.language, stored, like, (value.tokens,))
+    shown = ("(", value.tokens, ") + 1e-12") if value.kind in ("choice", "assign") else (value.tokens, " + 1e-12")
+    return Candidate(
+        "epsilon", value, value.tokens, parts, _NUDGED, context.steering.of_value(store), shown, None, needed
+    )
+
+
+def _nudge_assignment(context: Context, node: Node) -> Iterator[Candidate | Obstacle]:
+    target, value = node.children
+    path, stored = _first_float(target.type)
+    if stored is None:
+        return
+    if not helpers.can_nudge(stored):
+        yield Obstacle("epsilon", node.tokens, f"a stored {stored.name} cannot be nudged")
+    elif node.word == "=" and not path:
+        yield _nudge_value(context, node, value, stored, (target.tokens,))
+    elif target.has_effects or (path and node.role != "statement"):
+        yield Obstacle("epsilon", node.tokens, "the address of this store cannot be computed twice")
+    else:
+        cell: Parts = ("(", target.tokens, f"){path}") if path else (target.outer,)
+        if path:
+            moved, needed = helpers.nudge(context.language, stored, cell, cell)
+            parts: Parts = ("(", node.tokens, ",", *cell, "=", *moved, ")")
+            shown: Parts = (node.tokens, ", ", *cell, " += 1e-12")
+        else:
+            result = (*cell, f" {node.word[:-1]} ", *operand(value))
+            moved, needed = helpers.nudge(context.language, stored, cell, result)
+            parts, shown = (*cell, "=", *moved), (*cell, " = ", *result, " + 1e-12")
+        reach = context.steering.of_value(node)
+        yield Candidate("epsilon", node, node.tokens, parts, _NUDGED, reach, shown, node.pivot, needed)
+
+
+def _first_float(given: Type) -> tuple[str, Type | None]:
+    """The first floating-point part of a type, and the way to it."""
+    if given.kind == "float" or re.fullmatch(r"__half2?|__nv_bfloat162?|thrust::complex<.*", given.name):
+        return "", given
+    if given.kind == "array" and given.element:
+        path, found = _first_float(given.element)
+        return f"[0]{path}", found
+    for member in given.fields:
+        path, found = _first_float(member.type)
+        if found:
+            return f".{member.name}{path}" if member.name.isidentifier() else path, found
+    return "", None
+
+
+def verdict_if_present(context: Context, node: Node) -> bool | None:
+    """For a test of whether a value is NaN or infinite, what it says of one that is neither."""
+    if node.kind == "call" and not node.callee and (test := _TEST.fullmatch(node.word)):
+        return test[1] in _TRUE_IF_PRESENT
+    if node.kind != "binary" or node.word not in COMPARISONS or node.children[0].converted.kind != "float":
+        return None
+    left, right = node.children
+    if node.word in ("==", "!=") and context.text(left) == context.text(right):
+        return node.word == "=="
+    bound = context.text(right) if is_fixed_value(right) else ""
+    if _INFINITY.search(bound) or (_LARGEST.search(bound) and left.word in ("fabs", "fabsf") and "/" not in bound):
+        return node.word in (("!=", ">", ">=") if bound.startswith("-") else ("!=", "<", "<="))
+    return None
+
+
+class NanCounts:
+    """The tests for missing values, and the counts that depend on them."""
+
+    def __init__(self, context: Context) -> None:
+        self._context = context
+        self._flags: set[Cell] = set()
+        aliases = context.aliases
+        sources = [
+            (aliases.named(function) if node.kind == "return" else aliases.cell(node), node.children[-1])
+            for node, function in aliases.function_of.items()
+            if node.children and (node.kind in ("variable", "return") or (node.kind, node.word) == ("assign", "="))
+            if node.children[-1].converted.kind == "int" and not self._is_count(node)
+        ]
+        while found := {cell for cell, value in sources if cell not in self._flags and self._tests(value)}:
+            self._flags |= found
+
+    def _tests(self, node: Node) -> bool:
+        if verdict_if_present(self._context, node) is not None:
+            return True
+        if node.kind in ("name", "member") or node.callee:
+            return self._context.aliases.cell(node) in self._flags
+        return node.type.kind == "int" and node.kind != "index" and any(map(self._tests, node.children))
+
+    def _is_count(self, node: Node) -> bool:
+        if node.kind != "assign" or node.type.kind != "int":
+            return False
+        target, value = node.children[0], node.children[-1]
+        if node.word == "=":
+            return value.word in ("+", "-") and self._context.text(target) in map(self._context.text, value.children)
+        return node.word in ("++", "--", "+=", "-=")
+
+    def _is_guarded(self, node: Node) -> bool:
+        loop = loop_around(node)
+        tests = list(tests_around(node))
+        siblings = node.parent.children if node.parent and node.parent.kind == "block" else [node]
+        for earlier in siblings[: siblings.index(node)]:
+            tests += earlier.having("condition") if earlier.kind == "if" and escapes(earlier) else []
+        return any(self._tests(test) for test in tests if loop is None or test.tokens.start in loop.tokens)
+
+    def __call__(self, context: Context, function: Function) -> Iterator[Candidate]:
+        for node in function.body.walk():
+            if (present := verdict_if_present(context, node)) is not None:
+                if node.type.count > 1 or node.has_effects:
+                    forced = f") | {-1 if node.type.count > 1 else 1})" if present else ") & 0)"
+                    parts: Parts = ("((", node.tokens, forced)
+                else:
+                    parts = (str(int(present)),)
+                yield context.replace("nan-count", node, parts, "no value is ever missing")
+            elif node.role == "statement" and self._is_count(node):
+                if self._is_guarded(node) or any(map(self._tests, node.children[1:])):
+                    yield context.drop("nan-count", node, "update of the count dropped")
+
+
+def precision(context: Context, function: Function) -> Iterator[Candidate]:
+    """Each running sum of doubles, else the first arithmetic on doubles; and the first 64-bit product in an address."""
+    nodes = [node for node in function.body.walk() if node.type.bits == 64 and not node.is_constant]
+    doubles = [node for node in nodes if node.type.kind == "float"]
+    running = [
+        node
+        for node in doubles
+        if node.word in ("+=", "-=", "*=") and node.role == "statement" and loop_around(node)
+        if not node.children[0].has_effects
+    ]
+    for node in running:
+        target, value = node.children
+        result = (target.outer, f" {node.word[0]} ", *operand(value))
+        parts, needed = helpers.narrow(context.language, node.type, result)
+        candidate = context.replace("precision", node, (target.outer, "=", *parts), "computed in float")
+        yield dataclasses.replace(candidate, shown=(target.outer, " = (float)(", *result, ")"), helpers=needed)
+    computed = [node for node in doubles if node.kind == "binary" and node.word in _ARITHMETIC and node.role]
+    for node in [] if running else computed[:1]:
+        yield _narrowed(context, node, "computed in float")
+    products = [node for node in nodes if node.type.kind == "int" and (node.kind, node.word) == ("binary", "*")]
+    spanning = [node for node in products if not any(is_fixed_value(child) for child in node.children)]
+    for node in [node for node in spanning if node in context.steering.addressing and node.type.count == 1][:1]:
+        yield _narrowed(context, node, "index computed in 32 bits")
+
+
+def _narrowed(context: Context, node: Node, description: str) -> Candidate:
+    parts, needed = helpers.narrow(context.language, node.type, (node.tokens,))
+    shown = (f"({helpers.narrower(node.type)})(", node.tokens, ")")
+    return dataclasses.replace(context.replace("precision", node, parts, description), shown=shown, helpers=needed)

@@ -1,0 +1,72 @@
+"""A program's mutants, and the texts that plant them. Plain data: it can be pickled, and needs no libclang."""
+
+import dataclasses
+from dataclasses import dataclass, field
+
+from kernelbite.gpu_impl._devices.source import Source
+from kernelbite.mutants._model import Mutant, Unmutated
+from kernelbite.mutants._sites import rendering
+from kernelbite.mutants._sites.plan import Change, Plan
+
+_STRICT_WARNINGS = ("-Werror", "--Werror", "--warning-as-error", "all-warnings", "-w", "--disable-warnings")
+
+
+@dataclass(frozen=True)
+class Site:
+    mutant: Mutant
+    kernels: frozenset[str]
+    """The launch names from which it is statically reachable."""
+    probes: tuple[int, ...]
+    """It was reached if any of these was. With none, it is reached whenever one of `kernels` is launched."""
+    number: int | None
+    """Its value of `state.SWITCH`; None if it must be compiled singly."""
+    steers: bool
+    """It can move an address, change a loop's trip count, or part threads before a barrier."""
+    guards_memory: bool
+    """It steers, and more narrowly can touch memory differently or race."""
+
+
+@dataclass(frozen=True, eq=False)
+class Program:
+    source: Source
+    sites: dict[str, Site] = field(repr=False)
+    """By mutant id, in source order."""
+    unmutated: tuple[Unmutated, ...] = field(repr=False)
+    files: dict[str, str] = field(repr=False)
+    """The text of each file that a place names."""
+    assumed_undefined: frozenset[str]
+    """Macros that an `#if` asked about and nobody defined. If the device defines one, pass it as `predefined`."""
+    plan: Plan = field(repr=False)
+
+    @property
+    def words(self) -> int:
+        """The length of the state array."""
+        return self.plan.words
+
+    def switched(self, *, record: bool) -> Source:
+        """All numbered mutants behind the run-time switch, with budgets and the echo; if `record`, probes too."""
+        changes = [self.plan.changes[mutant] for mutant in self.plan.numbers]
+        text = rendering.Writer(self.plan, wired=True, switched=True, record=record).write().text()
+        return self._source(rendering.preamble(self.plan, changes, record=record) + text, Change())
+
+    def single(self, mutant_id: str | None, *, record: bool = False) -> Source:
+        """One mutant, or none, compiled in, with budgets and the echo; if `record`, probes too."""
+        change = self._change(mutant_id)
+        text = rendering.Writer(self.plan, wired=True, record=record).write(change.edits).text()
+        return self._source(rendering.preamble(self.plan, [change], record=record) + text, change)
+
+    def bare(self, mutant_id: str | None) -> Source:
+        """One mutant, or none, with no instrumentation: for comparing compiled code, and not safe to run."""
+        change = self._change(mutant_id)
+        text = rendering.Writer(self.plan, wired=False).write(change.edits).text()
+        zeros = "#define KB_NUDGE 0u\n" if change.helpers else ""
+        return self._source(zeros + rendering.helpers([change]) + text, change)
+
+    def _change(self, mutant_id: str | None) -> Change:
+        return Change() if mutant_id is None else self.plan.changes[mutant_id]
+
+    def _source(self, text: str, change: Change) -> Source:
+        """Mutants draw warnings by their nature, such as that of an unused variable, so warnings are off."""
+        given = self.plan.options if change.options is None else change.options
+        options = (*(option for option in given if option.split("=")[0] not in _STRICT_WARNINGS), "-w")
+        return dataclasses.replace(self.source, text=change.preamble + text, options=options, portable=False)

@@ -1,0 +1,68 @@
+"""The operators that change how one kernel is compiled: `fmad` and `fast-math`."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from kernelbite.mutants._sites.candidates import Context
+from kernelbite.mutants._sites.plan import Change, Edit, Plan
+from kernelbite.mutants._sites.steering import Reach
+from kernelbite.mutants._sites.tree import Function, Node
+
+_CONTRACT = re.compile(r"#pragma (OPENCL|STDC) FP_CONTRACT (\w+)")
+_FMAD = re.compile(r"--?fmad[= ](\w+)")
+_FAST = re.compile(r"--?use_fast_math|-cl-fast-relaxed-math|-cl-unsafe-math-optimizations")
+_EXACT = re.compile(r"--?(ftz|prec-div|prec-sqrt)[= ]\w+|-cl-fp32-correctly-rounded-divide-sqrt")
+_FAST_OPTIONS = {
+    "cuda": ("--ftz=true", "--prec-div=false", "--prec-sqrt=false"),
+    "opencl": ("-cl-denorms-are-zero", "-cl-unsafe-math-optimizations"),
+}
+_EXACT_CALLS = re.compile(r"f?(abs|min|max)f?|copysignf?|v(load|store).*|as_\w+|__\w+_as_\w+|select|make_\w+|nanf?")
+
+
+@dataclass(frozen=True)
+class Setting:
+    operator: str
+    description: str
+    change: Change
+    reach: Reach
+
+
+def settings(context: Context, plan: Plan, kernel: Function) -> Iterator[Setting]:
+    nodes = [node for function in kernel.reach() for node in function.body.walk() if _rounds(node)]
+    products = [node for node in nodes if node.word in ("*", "*=")]
+    fast = any(map(_FAST.fullmatch, plan.options))
+    if products and not (fast and plan.language == "opencl"):
+        description, change = _contraction(plan)
+        yield Setting("fmad", description, change, max(map(context.steering.of_value, products)))
+    # CUDA's fast options leave doubles alone.
+    affected = [node for node in nodes if plan.language == "opencl" or node.type.bits == 32]
+    if affected and not fast:
+        options = (*(option for option in plan.options if not _EXACT.fullmatch(option)), *_FAST_OPTIONS[plan.language])
+        yield Setting(
+            "fast-math", "fast math on", Change(options=options), max(map(context.steering.of_value, affected))
+        )
+
+
+def _rounds(node: Node) -> bool:
+    if node.type.kind != "float" or node.is_constant:
+        return False
+    if node.kind == "call":
+        return not node.callee and not _EXACT_CALLS.fullmatch(node.word)
+    return node.kind in ("binary", "assign") and node.word[0] in "+-*/"
+
+
+def _contraction(plan: Plan) -> tuple[str, Change]:
+    """The opposite of what the program has. Both languages contract unless they are told not to."""
+    if plan.language == "cuda":
+        off = [match[1] for option in plan.options if (match := _FMAD.fullmatch(option))][-1:] == ["false"]
+        kept = (option for option in plan.options if not _FMAD.fullmatch(option))
+        change = Change(options=(*kept, f"--fmad={'true' if off else 'false'}"))
+    else:
+        pragmas = {index: match[2] for index, text in enumerate(plan.texts) if (match := _CONTRACT.fullmatch(text))}
+        off = "OFF" in pragmas.values()
+        wanted = f"#pragma OPENCL FP_CONTRACT {'ON' if off else 'OFF'}"
+        edits = [Edit(range(index, index + 1), (wanted,)) for index in pragmas]
+        options = tuple(option for option in plan.options if off or option != "-cl-mad-enable")
+        change = Change(edits, options=options, preamble=wanted + "\n")
+    return f"contraction {'on' if off else 'off'}", change

@@ -1,0 +1,106 @@
+"""The operators that take something away: `barrier`, `atomic` and `statement`."""
+
+import re
+from collections.abc import Iterator
+
+from kernelbite.mutants._sites import dialects, helpers
+from kernelbite.mutants._sites.candidates import Candidate, Context, Obstacle
+from kernelbite.mutants._sites.control import loop_around
+from kernelbite.mutants._sites.steering import Reach
+from kernelbite.mutants._sites.tree import Function, Node
+
+_ATOMIC = re.compile(r"atom(?:ic)?_?([A-Za-z]+)(_block|_system)?")
+_SYNONYMS = {"exch": "xchg", "cas": "cmpxchg"}
+
+
+def statements(context: Context, function: Function) -> Iterator[Candidate | Obstacle]:
+    for node in function.body.walk():
+        built_in = node.kind == "call" and not node.callee
+        if built_in and dialects.BARRIER.fullmatch(node.word):
+            yield context.drop("barrier", node, "barrier dropped")
+            continue
+        if built_in and dialects.ATOMIC.fullmatch(node.word):
+            yield _plain(context, node)
+        if node.role != "statement":
+            continue
+        if node.kind in ("return", "break", "continue"):
+            if _can_drop_jump(node, function):
+                guard = node in context.steering.guards and _is_tail_guard(node)
+                yield context.drop("bounds" if guard else "statement", node, f"{node.kind} dropped")
+        elif node.word in ("+=", "-=") and node.type.kind != "pointer" and node.kind == "assign":
+            yield context.swap("statement", node, "=")
+        elif node.kind in ("assign", "call") and not dialects.PLUMBING.fullmatch(node.word):
+            if not _may_initialise(context, node, ()):
+                yield context.drop("statement", node, "statement dropped")
+
+
+def _plain(context: Context, call: Node) -> Candidate | Obstacle:
+    named = _ATOMIC.fullmatch(call.word)
+    operation = _SYNONYMS.get(named[1].lower(), named[1].lower()) if named else ""
+    if operation not in helpers.PLAIN:
+        return Obstacle("atomic", call.tokens, f"{call.word} has no plain form")
+    name, definition = helpers.plain(context.language, operation, call.children[0].converted, len(call.children) - 1)
+    tokens, shown = range(call.pivot, call.pivot + 1), (f"plain_{operation}",)
+    return Candidate(
+        "atomic", call, tokens, (name,), "atomic made plain", Reach.MEMORY, shown, call.pivot, (definition,)
+    )
+
+
+def _is_tail_guard(jump: Node) -> bool:
+    return jump.kind == "return" and not jump.children and loop_around(jump) is None
+
+
+def _can_drop_jump(jump: Node, function: Function) -> bool:
+    if jump.children:  # the function must still return something
+        last = function.body.children[-1]
+        return last.kind == "return" and last is not jump
+    for inner in jump.lineage():
+        outer = inner.parent
+        if outer is None:
+            return False
+        if outer.kind == "block" and outer.children[-1] is not inner:
+            return True
+        if outer.kind == "loop":
+            return jump.kind != "continue"
+        if outer.kind == "switch" and jump.kind == "break":
+            return False
+    return False
+
+
+def _may_initialise(context: Context, node: Node, callers: tuple[Function, ...]) -> bool:
+    """Whether, without this assignment or call, something might be read before it is ever written."""
+    aliases = context.aliases
+    if node.kind == "assign" and node.word == "=":
+        target, value = node.children
+        if "blank" not in aliases.traits(target):
+            return value.kind == "assign" and _may_initialise(context, value, callers)
+        text = context.text(target)
+        return not (any(context.text(one) == text for one in value.walk()) or _assigned_before(context, node, text))
+    if node.kind != "call" or node.callee in callers:
+        return False
+    if node.callee is None:
+        pointers = [one for one in node.children if one.type.kind in ("pointer", "array")]
+        return not dialects.ATOMIC.fullmatch(node.word) and any(
+            "blank" in aliases.target(one).traits for one in pointers
+        )
+    return node.callee.opaque or any(
+        _may_initialise(context, inner, (*callers, node.callee))
+        for inner in node.callee.body.walk()
+        if inner.kind == "call" or (inner.kind == "assign" and not _is_own(inner.children[0], node.callee))
+    )
+
+
+def _is_own(target: Node, function: Function) -> bool:
+    while target.children and target.children[0].type.kind != "pointer":
+        target = target.children[0]
+    return target.kind == "name" and target.key in function.body.tokens
+
+
+def _assigned_before(context: Context, node: Node, text: str) -> bool:
+    for inner in node.lineage():
+        siblings = inner.parent.children if inner.parent and inner.parent.kind in ("block", "loop") else [inner]
+        for earlier in siblings[: siblings.index(inner)]:
+            sure = earlier.kind == "assign" and earlier.role != "step"
+            if sure and context.text(earlier.children[0]) == text:
+                return True
+    return False
