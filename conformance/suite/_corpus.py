@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from kernelbite.conformance import Case
 from kernelbite.conformance.suite import _series as series
+from kernelbite.core._constants import SHORTEST_STRETCH as STRETCH
 
 Floats = NDArray[np.float64]
 Kind = Callable[[series.Dice, int, int], list[series.Row]]
@@ -59,31 +60,31 @@ class Corpus:
         """Those that catch most come first. Sizes straddle the kernels' stretches, tiles and work-groups."""
         case, fits = self.case, max(self.first_value(6) + 1, 6)
         cases = [
-            case("gap-middle", series.gap_middle, 21, 3, ALL),
-            case("outlier", series.outlier, 24, 3, ERROR),
-            case("constant", series.constant, 19, 3, ERROR),
-            case("walk", series.walk, 33, 5, ERROR),
+            case("gap-middle", series.gap_middle, STRETCH + 5, 3, ALL),
+            case("outlier", series.outlier, STRETCH + 8, 3, ERROR),
+            case("constant", series.constant, STRETCH + 3, 3, ERROR),
+            case("walk", series.walk, 2 * STRETCH + 1, 5, ERROR),
             case("overflow", series.overflow, 16, 3, ERROR),
-            case("gap-start", series.gap_start, 17, 3, ERROR),
-            case("gap-end", series.gap_end, 15, 3, MEMORY),
-            case("gap-anywhere", series.gap_anywhere, 22, 2, BITS),
+            case("gap-start", series.gap_start, STRETCH + 1, 3, ERROR),
+            case("gap-end", series.gap_end, STRETCH - 1, 3, MEMORY),
+            case("gap-anywhere", series.gap_anywhere, STRETCH + 6, 2, BITS),
             case("infinite", series.infinite, 18, 3, ERROR),
             case("zeros", series.zeros, 14, 2, ERROR),
             case("subnormal", series.subnormal, 14, 3, ERROR),
-            case("level", series.level, 32, 6, ERROR),
+            case("level", series.level, STRETCH + 12, 6, ERROR),
             case("scales", series.scales, 20, 5, ERROR),
-            case("trend", series.trend, 31, 7, BITS),
+            case("trend", series.trend, STRETCH + 9, 7, BITS),
             case("ties", series.ties, 10, 4, BITS),
             case("gap-middle", series.gap_middle, 9, 1, ALL),
-            case("walk", series.walk, 48, 16, MEMORY),
-            case("constant", series.constant, 52, 17, BITS),
+            case("walk", series.walk, 3 * STRETCH, STRETCH, MEMORY),
+            case("constant", series.constant, 2 * STRETCH + 9, STRETCH + 1, BITS),
             case("outlier", series.outlier, 73, 24, ERROR),
-            case("gap-middle", series.gap_middle, 110, 35, ALL, lambda x: x[::3].copy()),
+            case("gap-middle", series.gap_middle, 4 * STRETCH, STRETCH + 3, ALL, lambda x: x[::3].copy()),
             case("just-fits", series.walk, fits, 6, MEMORY),
             case("too-short", series.walk, fits - 1, 6, ALL),
             case("far-too-short", series.walk, 3, 2**32 + 2, BITS),
             case("one-bar", series.walk, 1, 1, MEMORY, lambda x: x[0]),
-            case("many-groups", series.walk, 530, 9, MEMORY, lambda x: x[1].copy()),
+            case("many-groups", series.walk, 33 * STRETCH + 2, 9, MEMORY, lambda x: x[1].copy()),
             case("many-rows", series.walk, 44, 2, MEMORY, lambda x: x.reshape(3, 11, 4)),
             case("strided", series.walk, 24, 3, MEMORY, lambda x: np.asfortranarray(x)[::-1, ::2]),
             case("empty", series.walk, 0, 3, MEMORY),

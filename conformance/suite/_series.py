@@ -132,10 +132,10 @@ def outlier(dice: Dice, bars: int, window: int) -> list[Row]:
     sizes = (30, -250, 2e3, -1e4, 1e8, -1e18, 1e5)
     scales = (1, 1e-30, 1, 1e30, 1, 1, 1e-30)
     rows = [
-        put(dice.noise(bars, scale), {first % (window + 2): size * scale / 3, bars // 2: size * scale / -7})
+        put(dice.noise(bars, scale), {first % (window + 2): size * scale / 3, bars - window - 6: size * scale / -7})
         for first, (size, scale) in enumerate(zip(sizes, scales, strict=True))
     ]
-    return rows if window < constants.SHORTEST_STRETCH else rows[1::2]
+    return rows if window < 8 else rows[1::2]
 
 
 def level(dice: Dice, bars: int, window: int) -> list[Row]:

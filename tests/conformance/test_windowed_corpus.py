@@ -17,7 +17,6 @@ from kernelbite.conformance._trial import Trial
 from kernelbite.conformance.suite._series import Dice
 from kernelbite.conformance.suite._windowed import OPS
 from kernelbite.core import _constants as constants
-from kernelbite.gpu_impl.ops import _windowed as launches
 
 
 def calls(name):
@@ -55,15 +54,16 @@ CLAIMS = {
     "constant run": a_constant_run,
     "outlier leaving": an_outlier_leaves,
     "overflow": lambda x, w: (np.isinf(x[..., 1:] + x[..., :-1]) & np.isfinite(x[..., 1:] / 2 + x[..., :-1] / 2)).any(),
+    "gap before a stretch": lambda x, w: w > 1 and np.isnan(x[..., :-w][..., constants.SHORTEST_STRETCH - 1 :]).any(),
     "window 1": lambda x, w: w == 1 and x.shape[-1] > 1,
     "about one window": lambda x, w: w > 1 and x.shape[-1] in (w - 1, w, w + 1),
     "window past the series": lambda x, w: w > x.shape[-1] > 0,
     "window past 32 bits": lambda x, w: w > 2**32,
-    "window past a tile": lambda x, w: launches._GPU.width < w < x.shape[-1] / 2,
+    "window past a stretch": lambda x, w: constants.SHORTEST_STRETCH < w < x.shape[-1] / 2,
     "whole stretches": lambda x, w: x.size and x.shape[-1] % constants.SHORTEST_STRETCH == 0,
     "a bar into a stretch": lambda x, w: x.shape[-1] > 1 and x.shape[-1] % constants.SHORTEST_STRETCH == 1,
-    "rows past a group": lambda x, w: math.prod(x.shape[:-1]) > launches._GPU.row_group,
-    "bars past a group": lambda x, w: x.shape[-1] > launches._GPU.bar_group,
+    "rows past a warp": lambda x, w: math.prod(x.shape[:-1]) > 32,
+    "stretches past a warp": lambda x, w: x.shape[-1] > 32 * constants.SHORTEST_STRETCH,
     "empty": lambda x, w: x.size == 0,
     "strided": lambda x, w: min(x.strides) < 0 and not (x.flags.c_contiguous or x.flags.f_contiguous),
     "one axis": lambda x, w: x.ndim == 1,
