@@ -87,10 +87,11 @@ FUNCTION void fold_stretches(FOLD *fold, LOCAL Cell (*tile)[PITCH], LOCAL Stretc
         fetch(fetched, x, stretches + slot, t + WIDTH, window);
         if (folds) fold_cells(fold, tile[LOCAL_ID], x + stretches[LOCAL_ID].origin, first, window);
         BARRIER();
+        if (first < 0) continue;
 #pragma unroll UNROLL
         for (int turn = 0; turn < TURNS; turn++) {
             Stretch own = stretches[slot + turn];
-            if (t >= 0 && t < own.length) out[own.origin + t] = FINISH(tile[slot + turn][column].draft, window);
+            if (t < own.length) out[own.origin + t] = FINISH(tile[slot + turn][column].draft, window);
         }
     }
 }
