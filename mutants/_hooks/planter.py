@@ -33,6 +33,11 @@ class _Plan:
     steers: bool = False
 
 
+def is_fault(error: BaseException | None) -> bool:
+    """The device gave up, which says nothing of a test's own assertions."""
+    return type(error).__module__.startswith(("pyopencl._cl", "cupy_backends")) or isinstance(error, KernelFault)
+
+
 class Planter:
     def __init__(self, programs: Programs, launcher: Launcher, clock: Clock, schemata: bool) -> None:
         self._programs = programs
@@ -66,8 +71,9 @@ class Planter:
             self._stop(Result.INVALID, str(error))
         except NoChecker as error:
             self._stop(Result.UNSAFE, str(error))
-        except KernelbiteError as error:
-            self._stop(Result.UNSAFE, f"it could not be launched: {error}")
+        except Exception as error:  # left to reach the test, it would pass for a kill
+            result = Result.CRASHED if is_fault(error) else Result.UNSAFE
+            self._stop(result, f"the launch failed: {type(error).__name__}: {error}")
         for finding in findings:
             self.objection = finding
             try:
@@ -98,7 +104,11 @@ class Planter:
         patch = trial.patch if planted else None
         if patch is not None and not patch.host and patch.old in source.text:
             patched = dataclasses.replace(source, text=patch.apply(source.text))
-            program = self._programs.get(device, patched, original=source)
+            try:
+                program = self._programs.get(device, patched, original=source)
+            except KernelbiteError:
+                device.module(patched)  # if the compiler rejects it too, the bug is invalid
+                raise
             return _Plan(program, variant(program, switched=False), live=True, steers=True)
         program = self._programs.get(device, source)
         switched = self._schemata and source.digest not in trial.singly

@@ -59,9 +59,9 @@ class Programs:
     def get(self, device: Device, source: Source, *, original: Source | None = None) -> Program:
         """`original` is given for a patched source, which needs loop budgets and no mutants."""
         if source.digest not in self._known:
-            try:
+            if (self._setup.folder / f"{source.digest}.program").exists():
                 self._known[source.digest] = load_program(self._setup.folder, source.digest)
-            except FileNotFoundError:
+            else:
                 with self._clock.aside(Doing.COMPILING):
                     self._known[source.digest] = self._analyse(device, source, original)
         return self._known[source.digest]

@@ -83,7 +83,7 @@ class Surveyor:
 
     def _without_repeats(self, index: int, test: str, observed: Ran, usage: Usage) -> tuple[Ran, Usage]:
         """The observer runs each launch twice. If that alone fails the test, observe it with single launches."""
-        if not self._run(index, test, watching=True)[0].failure:
+        if self._run(index, test, watching=False)[0].failure or not self._run(index, test, watching=True)[0].failure:
             return observed, usage
         self._observer.twice = False
         try:

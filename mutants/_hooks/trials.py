@@ -2,10 +2,9 @@
 
 from collections.abc import Callable
 
-from kernelbite.gpu_impl._devices.faults import KernelFault
 from kernelbite.mutants._clock import Clock
 from kernelbite.mutants._hooks.items import Items
-from kernelbite.mutants._hooks.planter import Planter
+from kernelbite.mutants._hooks.planter import Planter, is_fault
 from kernelbite.mutants._messages import Done, Limits, Meeting, Result, Trial
 
 
@@ -39,13 +38,7 @@ def _meet(trial: Trial, limits: Limits, items: Items, planter: Planter, *, plant
     if planter.stopped:
         return Meeting(limits.test, *planter.stopped)
     if ran.failure:
-        return Meeting(limits.test, Result.CRASHED if _is_fault(ran.error) else Result.FAILED, ran.failure)
+        return Meeting(limits.test, Result.CRASHED if is_fault(ran.error) else Result.FAILED, ran.failure)
     if planter.objection:
         return Meeting(limits.test, Result.CRASHED, planter.objection)
     return Meeting(limits.test, Result.PASSED)
-
-
-def _is_fault(error: BaseException | None) -> bool:
-    """The device gave up, which says nothing of the test's own assertions."""
-    from_driver = type(error).__module__.startswith(("pyopencl._cl", "cupy_backends"))
-    return from_driver or isinstance(error, KernelFault)
