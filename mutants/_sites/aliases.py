@@ -1,13 +1,15 @@
 """Which storage each expression may name. Pointers that are ever assigned to each other share one target."""
 
+import functools
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Literal
 
 from kernelbite.mutants._sites.tree import Function, Node, Type
 
-Trait = Literal["host", "blank"]
-"""The host can see it; it may hold garbage."""
+Trait = Literal["host", "blank", "many"]
+"""The host can see it; it may hold garbage; it is an array or a buffer, not one variable."""
 
 
 @dataclass(eq=False)
@@ -62,7 +64,7 @@ class Aliases:
 
     def _expose(self, cell: Cell, given: Type) -> None:
         if given.kind == "pointer" and given.element:
-            cell.pointee().traits.add("blank" if "__local" in given.name else "host")
+            cell.pointee().traits |= {"many", "blank" if "__local" in given.name else "host"}
             self._expose(cell.pointee(), given.element)
         for member in given.fields:
             self._expose(self.named(member.key), member.type)
@@ -101,6 +103,24 @@ class Aliases:
         elif declared.kind == "array" and value.kind == "list":
             _merge(cell, self.cell(value))
 
+    @functools.cached_property
+    def _sources(self) -> dict[Cell, list[Node | None]]:
+        found: dict[Cell, list[Node | None]] = defaultdict(list)
+        for node, function in self.function_of.items():
+            if node.kind in ("variable", "assign", "return") and node.children:
+                cell = self.named(function) if node.kind == "return" else self.cell(node)
+                found[cell].append(next(iter(node.having("value")), None))
+            elif (node.kind, node.word) == ("unary", "&"):
+                found[self.cell(node.children[0])].append(None)
+        for function in dict.fromkeys(self.function_of.values()):
+            for parameter in function.parameters:
+                found[self.cell(parameter)].append(None)
+        return found
+
+    def sources(self, node: Node) -> list[Node | None]:
+        """Each value that a variable or a function's result is ever given; None for one that is not written out."""
+        return self._sources.get(self.cell(node), [])
+
     def named(self, key: object) -> Cell:
         """The cell of a variable's or field's key, or of a function's result."""
         if key not in self._cells:
@@ -120,6 +140,7 @@ class Aliases:
 
     def target(self, pointer: Node) -> Cell:
         if pointer.type.kind == "array":
+            self.cell(pointer).traits.add("many")
             return self._whole(pointer)
         if pointer.kind == "unary" and pointer.word == "&":
             return self._whole(pointer.children[0])
@@ -127,6 +148,8 @@ class Aliases:
             for operand in reversed(pointer.children):
                 if operand.type.kind in ("pointer", "array"):
                     return self.target(operand)
+        if pointer.kind not in ("name", "member") and not pointer.callee:
+            self.cell(pointer).pointee().traits.add("many")
         return self.cell(pointer).pointee()
 
     def _whole(self, node: Node) -> Cell:

@@ -17,7 +17,7 @@ from kernelbite.mutants._sites.expressions import expressions
 from kernelbite.mutants._sites.lexer import ParseError, Span, pair_brackets
 from kernelbite.mutants._sites.numerics import NanCounts, epsilon, precision
 from kernelbite.mutants._sites.parsing import Parsed
-from kernelbite.mutants._sites.places import Places, Spelling, digest
+from kernelbite.mutants._sites.places import Places, Spelling, digest, namesakes
 from kernelbite.mutants._sites.plan import Change, Edit, Plan
 from kernelbite.mutants._sites.preprocessor import OPTIONS_LABEL, Expanded, preprocess
 from kernelbite.mutants._sites.program import Program, Site
@@ -117,12 +117,15 @@ class _Analysis:
         self._report_unread(functions)
         aliases = Aliases(functions)
         texts = self._plan.texts
-        context = Context(self._source.language, texts, functions, aliases, Steering(functions, aliases, texts))
+        borrowed = frozenset(index for index, token in enumerate(self._tokens) if token.path[-1].file.library)
+        steering = Steering(functions, aliases, texts)
+        context = Context(self._source.language, texts, borrowed, functions, aliases, steering)
         taken: set[str] = set()
         for found in self._gather(context, operators):
             candidate, function = min(found.proposals, key=lambda pair: OPERATORS.index(pair[0].operator))
             mutant = self._name(found, candidate, function, taken)
             if candidate.operator in operators:
+                self._files[mutant.place.file] = found.spelling.span.file.text
                 names = frozenset(name for _, function in found.proposals for name in launchers[function])
                 self._plant(mutant, names, [candidate for candidate, _ in found.proposals])
         self._plant_settings(context, kernels, operators)
@@ -164,6 +167,8 @@ class _Analysis:
                     self._pass_over(span, "it is defined by a -D option")
             return None
         spelling = self._places.spelling(candidate.tokens, candidate.pivot)
+        if candidate.operator == "constant":  # `#define N (4)` is as much a constant as `#define N 4`
+            spelling = min(spelling, self._places.spelling(candidate.node.outer), key=lambda one: one.depth)
         return None if spelling.span.file.library else spelling
 
     def _replacement(self, candidate: Candidate, spelling: Spelling) -> str:
@@ -171,22 +176,14 @@ class _Analysis:
 
     def _name(self, found: _Found, candidate: Candidate, function: Function, taken: set[str]) -> Mutant:
         span = found.spelling.span
-        owner = self._overload(function)
-        identity = self._places.identity(
-            found.spelling, owner, function.name_token, candidate.operator, found.replacement
-        )
+        # A place has one constant mutant, whose new value may come from a macro or a template's field.
+        replacement = "" if candidate.operator == "constant" else found.replacement
+        identity = self._places.identity(found.spelling, function.name, function.name_token, replacement)
         while identity in taken:
             identity = digest(identity)
         taken.add(identity)
-        self._files[span.file.label] = span.file.text
         name = span.definition[0] if span.definition else function.name
         return Mutant(identity, candidate.operator, span.place, found.replacement, candidate.description, name)
-
-    def _overload(self, function: Function) -> str:
-        """The function's name, and which it is of those that share it."""
-        definitions = self._parsed.definitions
-        earlier = sum(one.name == function.name and one.name_token < function.name_token for one in definitions)
-        return f"{function.name}/{earlier}"
 
     def _plant(self, mutant: Mutant, kernels: frozenset[str], candidates: Sequence[Candidate]) -> None:
         edits = {candidate.tokens: Edit(candidate.tokens, candidate.parts) for candidate in reversed(candidates)}
@@ -208,8 +205,10 @@ class _Analysis:
             span = self._places.spelling(range(kernel.name_token, kernel.name_token + 1)).span
             for setting in () if span.file.library else settings(context, self._plan, kernel):
                 if setting.operator in operators:
-                    name = kernel.launch_names[-1] if kernel.template else self._overload(kernel)
-                    identity = digest((span.file.identity, name, setting.operator))
+                    name = kernel.launch_names[-1] if kernel.template else kernel.name
+                    identity = digest((span.file.identity, name, namesakes(kernel.name, span), setting.operator))
+                    while identity in self._plan.changes:
+                        identity = digest(identity)
                     same = span.file.text[span.start : span.end]
                     mutant = Mutant(identity, setting.operator, span.place, same, setting.description, kernel.name)
                     self._files[span.file.label] = span.file.text

@@ -4,20 +4,20 @@ A switch wraps a whole computation, out to where a compiler would round anyway: 
 an argument of one of the program's functions. So what is contracted is the same, switched or single.
 """
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 
 from kernelbite.mutants._sites.plan import Anchor, Plan
 from kernelbite.mutants._sites.tree import JUMPS, Node
+from kernelbite.mutants._sites.wiring import called
 
 _STATEMENT_ROLES = ("statement", "start", "step")
-_NEVER_COPIED = ("for", "while", "do", "goto")
 
 
 class Anchors:
-    def __init__(self, plan: Plan, group_calls: Collection[str]) -> None:
+    def __init__(self, plan: Plan, group_calls: set[str]) -> None:
         self._plan = plan
         self._texts: Sequence[str] = plan.texts
-        self._uncopyable = {*group_calls, *_NEVER_COPIED}
+        self._group_calls = group_calls
         self.probes = 0
 
     def switch(self, node: Node) -> Anchor | None:
@@ -26,8 +26,8 @@ class Anchors:
         holder = next((outer for outer in node.lineage() if _can_hold(outer)), None)
         if holder is None or _is_fixed(node):
             return None
-        words = self._texts[holder.tokens.start : holder.tokens.stop]
-        if not self._uncopyable.isdisjoint(words) or any(inner.kind == "lambda" for inner in holder.walk()):
+        calls_barrier = not self._group_calls.isdisjoint(called(self._texts, holder.tokens))
+        if calls_barrier or any(inner.kind in ("lambda", "block") for inner in holder.walk()):
             return None
         return self._anchor(holder)
 

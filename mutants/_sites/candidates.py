@@ -41,6 +41,8 @@ class Obstacle:
 class Context:
     language: Language
     texts: Sequence[str]
+    borrowed: frozenset[int]
+    """The tokens that were spelled in a library."""
     functions: Sequence[Function]
     aliases: Aliases
     steering: Steering

@@ -135,7 +135,6 @@ namespace std {
 template <class T> struct initializer_list { const T *first; size_t count; const T *begin() const; const T *end() const; };
 }
 
-#ifdef KB_LIBRARY  // any header at all
 #include <float.h>
 #include <limits.h>
 #define NAN __builtin_nanf("")
@@ -154,6 +153,8 @@ template <class T> struct initializer_list { const T *first; size_t count; const
 #define CUDART_INF_F INFINITY
 #define CUDART_PI M_PI
 #define CUDART_PI_F 3.141592654f
+
+#ifdef KB_LIBRARY  // any header at all
 namespace std {
 using ::size_t; using ::ptrdiff_t; using ::abs; using ::fabs; using ::sqrt; using ::exp; using ::log; using ::pow;
 using ::sin; using ::cos; using ::tanh; using ::floor; using ::ceil; using ::fma; using ::fmin; using ::fmax;

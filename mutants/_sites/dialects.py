@@ -54,8 +54,9 @@ def compiler_macros(source: Source, predefined: Mapping[str, str]) -> dict[str, 
     """The device's macros, over those of a typical one."""
     version = standard(source.options, source.language)
     if source.language == "cuda":
-        typical = dict.fromkeys(["__CUDACC__", "__CUDACC_RTC__", "__NVCC__", "__LP64__"], "1")
+        typical = dict.fromkeys(["__CUDACC__", "__CUDACC_RTC__", "__LP64__"], "1")
         typical |= {"__CUDA_ARCH__": "750", "__CUDACC_VER_MAJOR__": "13", "__CUDACC_VER_MINOR__": "0"}
+        typical["CUDART_VERSION"] = "13000"
         typical["__cplusplus"] = {"03": "199711L", "11": "201103L", "14": "201402L", "17": "201703L"}.get(
             version, "202002L"
         )
@@ -74,7 +75,7 @@ def compiler_macros(source: Source, predefined: Mapping[str, str]) -> dict[str, 
 def header_macros(language: Language) -> dict[str, str]:
     """Macros of the language's own header, which we leave unexpanded, each with its value in an `#if`."""
     if language == "cuda":
-        return dict.fromkeys(["NULL", "__device__", "__host__", "__global__", "__forceinline__"], "0")
+        return dict.fromkeys(["NULL", "assert", "__device__", "__host__", "__global__", "__forceinline__"], "0")
     text = (clang_headers() / "opencl-c-base.h").read_text(encoding="utf-8")
     found = re.findall(r"^#define ([A-Z]\w+)[ \t]+(\S+)", text, re.MULTILINE)
     return {name: value if re.fullmatch(r"(0x[\da-f]+|\d+)[UL]*", value) else "1" for name, value in found}

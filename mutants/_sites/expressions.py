@@ -1,6 +1,7 @@
 """The operators that change an expression: `bounds`, `comparison`, `arithmetic`, `constant` and `call`."""
 
 import dataclasses
+import itertools
 import re
 from collections.abc import Iterator
 
@@ -38,6 +39,8 @@ def expressions(context: Context, function: Function) -> Iterator[Candidate | Ob
 
 
 def _is_plumbing(context: Context, node: Node) -> bool:
+    if node.converted.kind == "other" and node.kind in ("variable", "binary"):  # the flags of a sampler
+        return True
     if node.kind == "call" and not node.callee and dialects.PLUMBING.fullmatch(node.word):
         return True
     return node.type.kind == "float" and is_not_finite(context, node)
@@ -65,7 +68,7 @@ def _of_node(context: Context, function: Function, node: Node) -> Iterator[Candi
         yield from _constant(context, node)
     elif node.kind == "index" and node.children[1].type.kind == "int":
         yield from _index(context, *node.children)
-    elif node.kind == "binary" and node.word in COMPARISONS:
+    elif node.kind == "binary" and node.word in COMPARISONS and _exists(context, node, _REVERSED[node.word]):
         yield from _comparison(context, node)
     elif node.kind == "binary" and node.word in _SWAPPED:
         yield from _arithmetic(context, function, node)
@@ -78,14 +81,21 @@ def _of_node(context: Context, function: Function, node: Node) -> Iterator[Candi
             yield context.replace(operator, node, (inner.outer,), f"{node.word} dropped")
     elif node.kind == "assign" and node.word in ("+=", "-=", "*=", "/=") and node.role != "step":
         word = _SWAPPED[node.word[0]] + "="
-        if node.type.kind != "pointer" and (word != "/=" or (node.type.kind == "float" and not function.template)):
+        may_divide_integers = word == "/=" and (node.type.kind == "int" or function.template)
+        if node.type.kind != "pointer" and not may_divide_integers and _exists(context, node, word):
             yield context.swap("arithmetic", node, word)
     elif node.kind == "call" and node.pivot >= 0:
         yield from _call(context, node)
-    if node.role == "condition" and node.parent and node.parent.kind in ("if", "choice") and node.type.count == 1:
-        if node.kind in ("name", "member", "index", "call") and node.type.kind == "int":
-            negated = context.replace("comparison", node, ("!", node.tokens), "condition negated")
-            yield dataclasses.replace(negated, pivot=None)
+    if _is_bare_condition(node):
+        negated = context.replace("comparison", node, ("!", node.tokens), "condition negated")
+        yield dataclasses.replace(negated, pivot=None)
+
+
+def _is_bare_condition(node: Node) -> bool:
+    chooses = node.role == "condition" and node.parent is not None and node.parent.kind in ("if", "choice")
+    return (
+        chooses and node.kind in ("name", "member", "index", "call") and (node.type.kind, node.type.count) == ("int", 1)
+    )
 
 
 def _value(literal: Node) -> float | None:
@@ -115,25 +125,18 @@ def _constant(context: Context, node: Node) -> Iterator[Candidate]:
         off_by_one_already = parent.word in ORDERINGS or (parent.role == "index" and parent.word in ("+", "-"))
         if parent.kind == "binary" and off_by_one_already and node.converted.kind == "int":
             return
-        is_mask = value >= 127 and (int(value) + 1).bit_count() == 1
+        is_limit = (value >= 127 or (value >= 31 and parent.word in ("<<", ">>"))) and (int(value) + 1).bit_count() == 1
         is_flag = value == 1 and (node.converted.name in ("bool", "_Bool") or _is_truth(context, node))
-        new = str(int(value) - 1 if is_mask or is_flag else int(value) + 1) + re.sub(r".*[^uUlL]", "", node.word)
-    reach = context.steering.of_value(node)
-    yield Candidate(
-        "constant", node, node.outer if parent.kind != "cast" else node.tokens, (new,), f"{node.word} made {new}", reach
-    )
+        spell = hex if node.word[:2] in ("0x", "0X") else str  # the base decides whether a large one is unsigned
+        new = spell(int(value) + (-1 if is_limit or is_flag else 1)) + re.sub(r".*[^uUlL]", "", node.word)
+    yield Candidate("constant", node, node.tokens, (new,), f"{node.word} made {new}", context.steering.of_value(node))
 
 
 def _is_truth(context: Context, one: Node) -> bool:
     """Whether this 1 goes to a variable that is only ever given 0 or 1."""
-    aliases = context.aliases
     if one.role != "value" or one.parent is None or one.parent.kind not in ("assign", "variable"):
         return False
-    cell = aliases.cell(one.parent)
-    writes = (node for node in aliases.function_of if node.kind in ("assign", "variable") and node.children)
-    return {
-        context.text(node.children[-1]) if node.having("value") else "" for node in writes if aliases.cell(node) is cell
-    } == {"0", "1"}
+    return {value and context.text(value) for value in context.aliases.sources(one.parent)} == {"0", "1"}
 
 
 def _index(context: Context, base: Node, index: Node) -> Iterator[Candidate]:
@@ -164,9 +167,10 @@ def _comparison(context: Context, node: Node) -> Iterator[Candidate]:
         guards = node in context.steering.guards
         yield context.swap("bounds" if guards or parent.kind == "loop" else "comparison", node, _BOUNDARY[node.word])
         branches = parent.having("statement")
-        if guards and parent.kind == "if" and len(branches) == 1 and not node.has_effects:
-            if not any(inner.kind in JUMPS for inner in (branches[0], *branches[0].children)):
-                yield context.replace("bounds", node, ("1",), "guard dropped")
+        # A guard that jumps is dropped by dropping its jump.
+        jumps = any(inner.kind in JUMPS for branch in branches for inner in (branch, *branch.children))
+        if guards and parent.kind == "if" and len(branches) == 1 and not (jumps or node.has_effects):
+            yield context.replace("bounds", node, ("1",), "guard dropped")
 
 
 def _picks_an_extreme(context: Context, test: Node) -> bool:
@@ -190,13 +194,18 @@ def _arithmetic(context: Context, function: Function, node: Node) -> Iterator[Ca
             yield context.replace("bounds", node, grouped(node, node.tokens, " + 1"), "address off by one")
     elif left.type.kind == "pointer" or _value(right) == (1 if node.word in "*/" else 0):
         return
-    elif node.word == "*" and (node.type.kind != "float" or function.template):
-        if not _value(left) == _value(right) == 2:
+    elif node.word == "*" and (node.type.kind == "int" or function.template):
+        if not _value(left) == _value(right) == 2 and _exists(context, node, "+"):
             yield _rejoined(context, "arithmetic", node, "+")
     elif node.word in "&|^":
         yield _rejoined(context, "arithmetic", node, _SWAPPED[node.word])
-    elif node.type.kind != "record" or node.word in "+-":
+    elif _exists(context, node, _SWAPPED[node.word]):
         yield context.swap("arithmetic", node, _SWAPPED[node.word])
+
+
+def _exists(context: Context, node: Node, word: str) -> bool:
+    """Whether the operands of `node` may have the operator `word` too."""
+    return node.callee is None or ("operator", word) in itertools.pairwise(context.texts)
 
 
 def _rejoined(context: Context, operator: str, node: Node, word: str) -> Candidate:
@@ -223,4 +232,9 @@ def _call(context: Context, node: Node) -> Iterator[Candidate]:
         node.type.kind,
         node.type.count,
     ):
-        yield context.replace("call", node, operand(given[0]), f"{node.word} dropped")
+        dropped = context.replace("call", node, operand(given[0]), f"{node.word} dropped")
+        if context.language == "opencl" and node.type.count > 1 and node.type.name != given[0].type.name:
+            # abs() gives an unsigned vector, and vectors are not converted unasked.
+            parts = (f"convert_{node.type.name.replace('unsigned ', 'u')}(", given[0].tokens, ")")
+            dropped = dataclasses.replace(dropped, parts=parts, shown=dropped.parts)
+        yield dropped

@@ -25,6 +25,12 @@ __device__ inline float kb_nudge(float value, unsigned int size) {
     return copysignf(__uint_as_float(min(bits, 0x7f800000ULL)), value);
 }"""
 
+_COMPLEX = "thrust::complex<"
+_CUDA_NUDGE_COMPLEX = """\
+template <template <class> class C, class T> __device__ C<T> kb_nudge(C<T> value, unsigned int size) {
+    return C<T>(kb_nudge(value.real(), size), value.imag());
+}"""
+
 # The volatile keeps the sum from being contracted with a product in the caller.
 _OPENCL_NUDGE = """\
 static {real} kb_nudge_{real}({real} given, uint size) {{
@@ -57,7 +63,7 @@ _WRAPPING = {"inc": "old >= a ? 0 : old + 1", "dec": "old == 0 || old > a ? a : 
 
 
 def can_nudge(stored: Type) -> bool:
-    return stored.kind == "float" and stored.bits in (32, 64)
+    return (stored.kind == "float" and stored.bits in (32, 64)) or stored.name.startswith(_COMPLEX)
 
 
 def nudge(language: Language, stored: Type, like: Parts, value: Parts) -> Use:
@@ -66,7 +72,9 @@ def nudge(language: Language, stored: Type, like: Parts, value: Parts) -> Use:
     lanes = range(stored.count) if real != stored.name else ()
     if language == "cuda":
         definitions = [_CUDA_NUDGE]
-        if lanes:
+        if stored.name.startswith(_COMPLEX):
+            definitions.append(_CUDA_NUDGE_COMPLEX)
+        elif lanes:
             moved = ", ".join(f"kb_nudge(value.{'xyzw'[lane]}, size)" for lane in lanes)
             head = f"__device__ inline {stored.name} kb_nudge({stored.name} value, unsigned int size)"
             definitions.append(f"{head} {{ return make_{stored.name}({moved}); }}")

@@ -5,6 +5,7 @@ Text is given one token to a line, so a line number names a token.
 
 import ctypes
 import functools
+import itertools
 import re
 from collections.abc import Sequence
 from pathlib import Path
@@ -75,6 +76,11 @@ class Unit:
                 f"-DKB_{name}" for name, wanted in _CUDA_SECTIONS.items() if re.search(wanted, " ".join(headers))
             ]
             prelude = Path(__file__).with_name("cuda.h").read_text(encoding="utf-8")
+            # NVRTC has no NAN or INT_MAX without a header, so a program may declare its own.
+            own = {
+                name for name, after in itertools.pairwise(lines) if after == "=" and re.fullmatch(r"[A-Z]\w+", name)
+            }
+            prelude += "".join(f"#undef {name}\n" for name in sorted(own))
         text = "\n".join("" if line.startswith("#") else line for line in lines)
         try:
             self._unit = _index().parse(_MAIN, arguments, [(_MAIN, text), (_PRELUDE, f"{prelude}\n{preamble}")])

@@ -4,7 +4,7 @@ import dataclasses
 import re
 from collections.abc import Iterator
 
-from kernelbite.mutants._sites import helpers
+from kernelbite.mutants._sites import dialects, helpers
 from kernelbite.mutants._sites.aliases import Cell
 from kernelbite.mutants._sites.candidates import Candidate, Context, Obstacle, operand
 from kernelbite.mutants._sites.control import escapes, loop_around, tests_around
@@ -13,10 +13,13 @@ from kernelbite.mutants._sites.tree import COMPARISONS, Function, Node, Type
 
 _TEST = re.compile(r"(?:__h?)?(isnan|isinf|isfinite|finite|isnormal|isordered|isunordered)f?")
 _TRUE_IF_PRESENT = ("isfinite", "finite", "isnormal", "isordered")
-_INFINITY = re.compile(r"\b(INFINITY|HUGE_VALF?|CUDART_INF(_F)?|0x7[fF]{2}0{13}\w*|0x7[fF]80{5}\w*)\b")
+_INFINITY = re.compile(
+    r"\b(INFINITY|infinity|HUGE_VALF?|CUDART_INF(_F)?|0x[7f]ff0{13}\w*|0x[7f]f80{5}[ul]*)\b|^(- )?1\S* / 0[.0f]*$", re.I
+)
 _LARGEST = re.compile(r"\b(DBL_MAX|FLT_MAX|MAXFLOAT)\b")
 _NAN = re.compile(
-    r"\b(NAN|(__builtin_)?nanf?|CUDART_NAN(_F)?|0x[7f][fF]{2}[89a-fA-F]\w+|0x7[fF][c-fC-F]\w{5,6})\b|^0\S* / 0[.0f]*$"
+    r"\b((__builtin_|CUDART_|quiet_)?NAN(_?F)?|0x[7f]f[c-f]([\da-f]{5}|[89a-f][\da-f]{12})[ul]*)\b|^0\S* / 0[.0f]*$",
+    re.I,
 )
 _ARITHMETIC = ("+", "-", "*", "/")
 _NUDGED = "1e-12 added to what is stored"
@@ -24,20 +27,44 @@ _NUDGED = "1e-12 added to what is stored"
 
 def is_fixed_value(node: Node) -> bool:
     """Whether `node` reads no variable: a literal, or a built-in function of literals."""
-    return not any(inner.kind in ("name", "member") or inner.callee for inner in node.walk())
+    return not any(
+        inner.kind in ("name", "member") or inner.callee or dialects.POSITION.fullmatch(inner.word)
+        for inner in node.walk()
+    )
 
 
-def is_not_finite(context: Context, node: Node) -> bool:
-    text = context.text(node)
-    return is_fixed_value(node) and bool(_NAN.search(text) or _INFINITY.search(text))
+def is_not_finite(context: Context, node: Node, depth: int = 3) -> bool:
+    """Whether `node` is always NaN or infinite, as a literal or by way of variables and functions that are."""
+    if is_fixed_value(node):
+        text = context.text(node)
+        return bool(_NAN.search(text) or _INFINITY.search(text))
+    if node.kind == "cast" or (node.kind, node.word) == ("unary", "-"):
+        return is_not_finite(context, node.children[0], depth)
+    values = context.aliases.sources(node) if depth and (node.kind == "name" or node.callee) else []
+    return bool(values) and all(value is not None and is_not_finite(context, value, depth - 1) for value in values)
+
+
+def _is_known_missing(context: Context, value: Node) -> bool:
+    """As in `if (isnan(v)) out[i] = v`."""
+    for inner in value.lineage():
+        branches = inner.parent.having("statement") if inner.parent and inner.parent.kind == "if" else []
+        for test in inner.parent.having("condition") if inner.parent and inner in branches else ():
+            negated = (test.kind, test.word) == ("unary", "!")
+            test = test.children[0] if negated else test
+            present = verdict_if_present(context, test)
+            if present is not None and context.text(test.children[0]) == context.text(value):
+                return (present != negated) != (inner is branches[0])
+    return False
 
 
 def epsilon(context: Context, function: Function) -> Iterator[Candidate | Obstacle]:
     for node in function.body.walk():
         if node.kind == "assign" and len(node.children) == 2 and "host" in context.aliases.traits(node.children[0]):
-            if not is_not_finite(context, node.children[1]):
+            if not (is_not_finite(context, node.children[1]) or _is_known_missing(context, node.children[1])):
                 yield from _nudge_assignment(context, node)
         elif node.kind == "call" and not node.callee and len(node.children) > 1:
+            if re.match(r"vstorea?_half|write_image[fh]", node.word):
+                yield Obstacle("epsilon", node.tokens, f"what {node.word} stores cannot be nudged")
             if re.fullmatch(r"vstore\d+", node.word):
                 value, pointer = node.children[0], node.children[-1]
             elif re.fullmatch(r"atomic(Add|Exch)\w*|atom(ic)?_xchg", node.word):
@@ -141,9 +168,9 @@ class NanCounts:
             return value.word in ("+", "-") and self._context.text(target) in map(self._context.text, value.children)
         return node.word in ("++", "--", "+=", "-=")
 
-    def _is_guarded(self, node: Node) -> bool:
+    def _counts_missing(self, node: Node) -> bool:
         loop = loop_around(node)
-        tests = list(tests_around(node))
+        tests = [*tests_around(node), *node.children[1:]]
         siblings = node.parent.children if node.parent and node.parent.kind == "block" else [node]
         for earlier in siblings[: siblings.index(node)]:
             tests += earlier.having("condition") if earlier.kind == "if" and escapes(earlier) else []
@@ -158,14 +185,14 @@ class NanCounts:
                 else:
                     parts = (str(int(present)),)
                 yield context.replace("nan-count", node, parts, "no value is ever missing")
-            elif node.role == "statement" and self._is_count(node):
-                if self._is_guarded(node) or any(map(self._tests, node.children[1:])):
-                    yield context.drop("nan-count", node, "update of the count dropped")
+            elif node.role == "statement" and self._is_count(node) and self._counts_missing(node):
+                yield context.drop("nan-count", node, "update of the count dropped")
 
 
 def precision(context: Context, function: Function) -> Iterator[Candidate]:
     """Each running sum of doubles, else the first arithmetic on doubles; and the first 64-bit product in an address."""
     nodes = [node for node in function.body.walk() if node.type.bits == 64 and not node.is_constant]
+    nodes = [node for node in nodes if node.pivot not in context.borrowed]
     doubles = [node for node in nodes if node.type.kind == "float"]
     running = [
         node
@@ -179,13 +206,25 @@ def precision(context: Context, function: Function) -> Iterator[Candidate]:
         parts, needed = helpers.narrow(context.language, node.type, result)
         candidate = context.replace("precision", node, (target.outer, "=", *parts), "computed in float")
         yield dataclasses.replace(candidate, shown=(target.outer, " = (float)(", *result, ")"), helpers=needed)
-    computed = [node for node in doubles if node.kind == "binary" and node.word in _ARITHMETIC and node.role]
+    computed = [node for node in doubles if node.kind == "binary" and node.word in _ARITHMETIC and _is_kept(node)]
     for node in [] if running else computed[:1]:
         yield _narrowed(context, node, "computed in float")
     products = [node for node in nodes if node.type.kind == "int" and (node.kind, node.word) == ("binary", "*")]
     spanning = [node for node in products if not any(is_fixed_value(child) for child in node.children)]
-    for node in [node for node in spanning if node in context.steering.addressing and node.type.count == 1][:1]:
+    for node in [node for node in spanning if node in context.steering.addressing and _stays_wide(node)][:1]:
         yield _narrowed(context, node, "index computed in 32 bits")
+
+
+def _is_kept(node: Node) -> bool:
+    """Whether a double is stored or passed on as it is, and not just tested or rounded."""
+    assert node.parent
+    passed = node.role in ("value", "branch") or node.parent.kind == "assign" or node.parent.callee is not None
+    return passed and (node.converted.kind, node.converted.bits) == ("float", 64)
+
+
+def _stays_wide(node: Node) -> bool:
+    whole = next(outer for outer in node.lineage() if outer.role)
+    return node.type.count == 1 and whole.converted.bits == 64
 
 
 def _narrowed(context: Context, node: Node, description: str) -> Candidate:

@@ -1,5 +1,6 @@
 """From a range of expanded tokens to a place in the user's file, and from there to an id."""
 
+import functools
 import hashlib
 import re
 from collections.abc import Sequence
@@ -56,7 +57,7 @@ class Places:
         span = self._span(tokens, spelling.depth)
         return span.file.text[span.start : span.end]
 
-    def identity(self, spelling: Spelling, function: str, name_token: int, operator: str, replacement: str) -> str:
+    def identity(self, spelling: Spelling, function: str, name_token: int, replacement: str) -> str:
         """A hash of the statement that holds the place, and of which one it is among those that read the same."""
         span = spelling.span
         code = span.file.code
@@ -65,6 +66,7 @@ class Places:
             before, after = code[body.start : span.start], code[span.end : body.end]
         else:
             name = self._tokens[name_token].path[0]
+            function += f"/{namesakes(function, name)}"
             start = name.start if name.file is span.file and name.start <= span.start else 0
             stop = _END.search(code, span.end)
             before = _DIRECTIVE.sub("", code[start : span.start])
@@ -73,8 +75,18 @@ class Places:
         tail = _END.split(_squeezed(after))[0]
         original = _squeezed(code[span.start : span.end])
         ordinal = earlier.count(head + original + tail)
-        key = (span.file.identity, function, operator, head, original, tail, _squeezed(replacement), ordinal)
+        key = (span.file.identity, function, head, original, tail, _squeezed(replacement), ordinal)
         return digest(key)
+
+
+def namesakes(function: str, name: Span) -> int:
+    """How many functions of this name its file defines earlier: overloads, other variants, other programs."""
+    return _count_definitions(function, name.file.code[: name.start])
+
+
+@functools.lru_cache(maxsize=8)
+def _count_definitions(function: str, code: str) -> int:
+    return len(re.findall(rf"\w[\s*&]+{re.escape(function)}\s*\([^;{{}}]*\)[\s\w]*\{{", code))
 
 
 def digest(key: object) -> str:

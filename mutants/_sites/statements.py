@@ -29,9 +29,13 @@ def statements(context: Context, function: Function) -> Iterator[Candidate | Obs
                 yield context.drop("bounds" if guard else "statement", node, f"{node.kind} dropped")
         elif node.word in ("+=", "-=") and node.type.kind != "pointer" and node.kind == "assign":
             yield context.swap("statement", node, "=")
-        elif node.kind in ("assign", "call") and not dialects.PLUMBING.fullmatch(node.word):
-            if not _may_initialise(context, node, ()):
-                yield context.drop("statement", node, "statement dropped")
+        elif _can_drop(context, node):
+            yield context.drop("statement", node, "statement dropped")
+
+
+def _can_drop(context: Context, node: Node) -> bool:
+    acts = node.kind in ("assign", "call") and not dialects.PLUMBING.fullmatch(node.word)
+    return acts and not _may_initialise(context, node, ())
 
 
 def _plain(context: Context, call: Node) -> Candidate | Obstacle:

@@ -11,7 +11,7 @@ from collections.abc import Hashable, Iterable, Sequence
 from kernelbite.mutants._sites import dialects
 from kernelbite.mutants._sites.aliases import Aliases, Cell, arguments
 from kernelbite.mutants._sites.control import Control, atoms, exits, tests_around
-from kernelbite.mutants._sites.tree import Function, Node, Type
+from kernelbite.mutants._sites.tree import JUMPS, Function, Node, Type
 
 _ADDRESSED = re.compile(r"v(load|store).*|async_work_group.*|mem(cpy|set)|prefetch|(read|write)_image.*|malloc")
 
@@ -22,19 +22,7 @@ class Reach(enum.IntEnum):
     MEMORY = 2
 
 
-def is_access(node: Node) -> bool:
-    """Whether `node` itself reads or writes memory that other threads, or other allocations, may border on."""
-    if node.kind == "index":
-        return node.children[0].type.kind == "pointer" or not node.children[1].is_constant
-    if node.kind == "call":
-        addresses = any(child.converted.kind == "pointer" for child in node.children)
-        return not node.callee and (addresses or bool(_ADDRESSED.fullmatch(node.word)))
-    return (node.kind in ("member", "lane") or node.word == "*") and any(
-        child.type.kind == "pointer" for child in node.children
-    )
-
-
-def is_collective(node: Node) -> bool:
+def _is_collective(node: Node) -> bool:
     return node.kind == "call" and bool(
         dialects.GROUP_CALL.fullmatch(node.word) or dialects.WARP_CALL.fullmatch(node.word)
     )
@@ -132,7 +120,9 @@ class Steering:
             sinks += [(vertex, Reach.CONTROL) for vertex in (("runs", node), *node.having("condition"), *exits(node))]
         elif node.kind == "goto" or (node.fixed and node.kind == "variable" and node.type.kind == "int"):
             sinks.append((node, Reach.MEMORY))
-        elif is_collective(node):
+        elif node.kind == "asm":
+            sinks += [(vertex, Reach.MEMORY) for vertex in (("runs", node), *node.children)]
+        elif _is_collective(node):
             sinks.append((("runs", node), Reach.MEMORY))
             if node.word.endswith("_sync"):  # its mask and its lanes
                 sinks += [(child, Reach.MEMORY) for child in (*node.children[:1], *node.children[2:])]
@@ -151,10 +141,10 @@ class Steering:
             # What happened before the variable existed, or after its function returned, cannot change it.
             jumps = (jump for jump in self._control.jumps_past(node) if jump.kind != "return")
             self._needs[node] += [one for one in (*tests_around(node), *jumps) if one.tokens.start > target.key]
-        elif target or node.kind in ("loop", "call", "return", "break", "continue", "goto") or node.callee:
+        elif target or node.kind in ("loop", "call", "asm", *JUMPS) or node.callee:
             runs = ("runs", node)
             self._needs[runs] += [*tests_around(node), *self._control.jumps_past(node)]
-            if node.kind in ("loop", "call") or node.callee:
+            if node.kind in ("loop", "call", "asm") or node.callee:
                 self._needs[runs].append(("runs", function))
             else:
                 self._needs[node] += [runs, ("runs", function)] if target else [runs]
@@ -168,16 +158,19 @@ class Steering:
     def _find_guards(self, functions: Sequence[Function]) -> None:
         """A test guards an access if it is about position. One that only looks at values, as at a NaN, does not."""
         positional = self._positional_cells(functions)
-        accessing = {function for function in functions if function.opaque or any(map(is_access, function.body.walk()))}
+        accessing = {
+            function for function in functions if function.opaque or any(map(self._is_access, function.body.walk()))
+        }
         touching = {function for function in functions if not accessing.isdisjoint(function.reach())}
         guarding: dict[Node, list[Node]] = {}
         for node in self._aliases.function_of:
-            if not (is_access(node) or node.callee in touching):
+            if not (self._is_access(node) or node.callee in touching):
                 continue
+            around = set(node.lineage())
             tests = [test for test in tests_around(node) if not self._made_either_way(node, test)]
             for jump in (None, *self._control.jumps_past(node)):
                 if jump:
-                    tests = [test for test in tests_around(jump) if test.parent not in node.lineage()]
+                    tests = [test for test in tests_around(jump) if test.parent not in around]
                 for test in tests:
                     if test not in guarding:
                         in_loop = test.parent is not None and test.parent.kind == "loop"
@@ -185,12 +178,25 @@ class Steering:
                     self.guards.update(guarding[test], [jump] if jump and guarding[test] else [])
         self._sinks += [(guard, Reach.MEMORY) for guard in self.guards]
 
+    def _is_access(self, node: Node) -> bool:
+        """Whether `node` itself reads or writes an element of some array."""
+        if node.kind == "index":
+            return node.children[0].type.kind == "pointer" or not node.children[1].is_constant
+        if node.kind == "call" and (node.callee or _ADDRESSED.fullmatch(node.word)):
+            return not node.callee
+        follows = node.kind in ("member", "lane", "call") or (node.kind, node.word) == ("unary", "*")
+        pointers = [child for child in node.children if child.type.kind in ("pointer", "array")] if follows else []
+        return any("many" in self._aliases.target(pointer).traits for pointer in pointers)
+
     def _made_either_way(self, access: Node, test: Node) -> bool:
         """Whether both branches of the `if` that `test` decides make this very access."""
         branches = test.parent.having("statement") if test.parent and test.parent.kind == "if" else []
         wanted = self._text(access)
         return len(branches) == 2 and all(
-            any(is_access(one) and self._text(one) == wanted and next(tests_around(one)) is test for one in arm.walk())
+            any(
+                self._is_access(one) and self._text(one) == wanted and next(tests_around(one)) is test
+                for one in arm.walk()
+            )
             for arm in branches
         )
 
@@ -230,12 +236,15 @@ class Steering:
             return loaded or self._aliases.cell(node) in positional
         return any(self._is_about(child, positional) for child in node.children)
 
+    def _may_spin(self, node: Node) -> bool:
+        return node.kind == "asm" and bool(re.search(r"\b(bra|brx|call|j\w{1,3})\b", " ".join(self._text(node))))
+
     def _find_blind_spots(self, functions: Sequence[Function]) -> None:
         """Where no budget holds or we cannot follow, everything steers."""
         for function in functions:
             nodes = list(function.body.walk())
             recursive = any(function in used.reach() for used in function.uses)
-            if function.opaque or recursive or any(node.kind == "asm" for node in nodes):
+            if function.opaque or recursive or any(map(self._may_spin, nodes)):
                 cells = [self._aliases.cell(parameter) for parameter in function.parameters]
                 cells += [cell.pointee() for cell in cells]
                 self._sinks += [(vertex, Reach.MEMORY) for vertex in (("runs", function), *cells, *nodes)]

@@ -1,12 +1,16 @@
 """From the text that a compiler was given back to the user's files, token by token."""
 
+import bisect
 import hashlib
+import itertools
+import math
 import os
 import re
 import sys
-from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 from kernelbite.gpu_impl._devices.source import KERNELS
 from kernelbite.mutants._sites.lexer import File, Lexeme, Span, lex
@@ -19,8 +23,8 @@ _LIKELY_FILES = 12
 
 _SEED = 3
 """Tokens that must agree before a run is tried."""
-_CONVINCING = 10
-"""Tokens that must agree for a run to be believed with no neighbour."""
+_CONVINCING = 6
+"""Tokens that must agree for a run to start a passage."""
 _NEAR = 16
 """Tokens that a template's field may take up, in the file or filled in."""
 
@@ -29,7 +33,16 @@ _PYTHON_STRING = re.compile(
     re.VERBOSE | re.DOTALL,
 )
 _ESCAPES = {"\\n": " \n", "\\t": "  ", '\\"': ' "', "\\'": " '", "\\\\": " \\"}
-_WORD = re.compile(r"[A-Za-z_]\w+")
+_WORD = re.compile(r"\b[A-Za-z_]\w*")
+
+
+class _Run(NamedTuple):
+    """Tokens that agree, from `start` in the program and from `at` in the file."""
+
+    start: int
+    at: int
+    length: int
+    file: File
 
 
 class Tracer:
@@ -39,7 +52,8 @@ class Tracer:
         self._root = root.resolve()
         self._libraries = [path.resolve() for path in libraries]
         self._files: dict[Path, File] = {}
-        self._words: dict[Path, frozenset[str]] = {}
+        self._bounds: dict[File, list[int]] = {}  # the tokens at which a file's string literals start and end
+        self._fingerprints: dict[Path, frozenset[int]] = {}
         self._seeds: dict[File, dict[tuple[str, ...], list[int]]] = {}
         self._listings: dict[Path, list[Path]] = {}
 
@@ -61,9 +75,10 @@ class Tracer:
             label = self.label(path)
             ours = path.is_relative_to(KERNELS)
             identity = f"kernelbite/{path.relative_to(KERNELS).as_posix()}" if ours else label.removeprefix("src/")
-            lexemes = _lex_strings(text) if path.suffix == ".py" else lex(text)
+            parts = list(_lex_strings(text)) if path.suffix == ".py" else [lex(text)]
             library = any(path.is_relative_to(folder) for folder in self._libraries)
-            self._files[path] = File(label, identity, text, lexemes, library)
+            self._files[path] = File(label, identity, text, [lexeme for part in parts for lexeme in part], library)
+            self._bounds[self._files[path]] = [0, *itertools.accumulate(map(len, parts))]
         return self._files[path]
 
     def trace(self, text: str, hints: Sequence[Path]) -> tuple[list[Lexeme], list[Span]]:
@@ -92,13 +107,10 @@ class Tracer:
         beside = [path for hint in hints for path in project if path.parent == hint.parent]
         packaged = [path for hint in hints for path in self._packaged_with(hint)]
         paths = list(dict.fromkeys([*hints, *beside, *project, *packaged]))
-        words = {lexeme.text for lexeme in piece}
-        shared = {path: words & self._words_of(path) for path in paths}
-        holders: dict[str, int] = defaultdict(int)
-        for common in shared.values():
-            for word in common:
-                holders[word] += 1
-        weight = {path: sum(1 / holders[word] for word in sorted(common)) for path, common in shared.items()}
+        pairs = _pairs(lexeme.text for lexeme in piece if _WORD.fullmatch(lexeme.text))
+        shared = {path: pairs & self._fingerprint(path) for path in paths}
+        holders = Counter(pair for common in shared.values() for pair in common)
+        weight = {path: math.fsum(1 / holders[pair] for pair in common) for path, common in shared.items()}
         best = {*sorted(paths, key=lambda path: -weight[path])[:_LIKELY_FILES], *hints[:_LIKELY_FILES]}
         return [self.read(path) for path in paths if path in best and weight[path]]
 
@@ -121,14 +133,14 @@ class Tracer:
             self._listings[top] = found
         return self._listings[top]
 
-    def _words_of(self, path: Path) -> frozenset[str]:
-        if path not in self._words:
+    def _fingerprint(self, path: Path) -> frozenset[int]:
+        if path not in self._fingerprints:
             try:
                 text = path.read_text("utf-8", "replace") if path.stat().st_size < _LARGEST_FILE else ""
             except OSError:  # a file that cannot be read is not the one that the program was read from
                 text = ""
-            self._words[path] = frozenset(_WORD.findall(text.replace("\\n", " ")) if ";" in text else ())
-        return self._words[path]
+            self._fingerprints[path] = _pairs(_WORD.findall(text.replace("\\n", " ")) if ";" in text else ())
+        return self._fingerprints[path]
 
     def _seeds_of(self, file: File) -> dict[tuple[str, ...], list[int]]:
         if file not in self._seeds:
@@ -139,45 +151,70 @@ class Tracer:
         return self._seeds[file]
 
     def _align(self, piece: Sequence[Lexeme], files: Sequence[File]) -> list[Span | None]:
-        """Cover `piece` with the longest runs that the files have, and bridge the fields of templates."""
-        texts = [lexeme.text for lexeme in piece]
         spans: list[Span | None] = [None] * len(piece)
-        last: File | None = None
-        index = last_index = last_at = 0
-        while index < len(texts):
-            best: tuple[int, File, int, int, bool] | None = None
-            for file in files:
-                for at in self._seeds_of(file).get(tuple(texts[index : index + _SEED]), ()):
-                    length = _run_length(texts, index, file.lexemes, at)
-                    near = file is last and 0 <= at - last_at <= _NEAR and index - last_index <= _NEAR
-                    score = 2 * (length + _NEAR) - (at - last_at) if near else length
-                    if (near or length >= min(_CONVINCING, len(texts))) and (best is None or score > best[0]):
-                        best = (score, file, at, length, near)
-            if best is None:
-                index += 1
+        passages = self._passages([lexeme.text for lexeme in piece], files)
+        used: Counter[tuple[File, range]] = Counter()
+        for passage in passages:
+            used[self._surroundings(passage)] += sum(run.length for run in passage)
+        for passage in passages:
+            file, around = self._surroundings(passage)
+            # A stock phrase turns up anywhere. A true source is used nearly whole, or makes up most of the program.
+            if 2 * used[file, around] < min(len(around), len(piece)):
                 continue
-            _, last, at, length, near = best
-            if near:
-                spans[last_index:index] = _bridge(last, last_at, at, index - last_index)
-            spans[index : index + length] = [Span(last, one.start, one.end) for one in last.lexemes[at : at + length]]
-            index = last_index = index + length
-            last_at = at + length
+            for index, at, length, _ in passage:
+                spans[index : index + length] = [
+                    Span(file, one.start, one.end) for one in file.lexemes[at : at + length]
+                ]
+            for before, after in itertools.pairwise(passage):
+                gap = before.start + before.length
+                spans[gap : after.start] = _bridge(file, before.at + before.length, after.at, after.start - gap)
         return spans
 
+    def _surroundings(self, passage: Sequence[_Run]) -> tuple[File, range]:
+        """The whole of the string literals, or of the kernel file, in which a passage lies."""
+        first, last = passage[0], passage[-1]
+        bounds = self._bounds[first.file]
+        start, stop = bisect.bisect(bounds, first.at) - 1, bisect.bisect_left(bounds, last.at + last.length)
+        return first.file, range(bounds[start], bounds[stop])
 
-def _lex_strings(python: str) -> list[Lexeme]:
-    """The C tokens inside a Python file's string literals."""
-    found = []
+    def _passages(self, texts: Sequence[str], files: Sequence[File]) -> list[list[_Run]]:
+        """Cover `texts` with the longest runs that the files have. Only a template's fields part a passage."""
+        passages: list[list[_Run]] = []
+        index = 0
+        while index < len(texts):
+            last = passages[-1][-1] if passages else None
+            best: tuple[int, _Run, bool] | None = None
+            for file in files:
+                for at in self._seeds_of(file).get(tuple(texts[index : index + _SEED]), ()):
+                    run = _Run(index, at, _run_length(texts, index, file.lexemes, at), file)
+                    skipped = at - last.at - last.length if last and last.file is file else -1
+                    near = last is not None and 0 <= skipped <= _NEAR and index - last.start - last.length <= _NEAR
+                    score = 2 * (run.length + _NEAR) - skipped if near else run.length
+                    if (near or run.length >= min(_CONVINCING, len(texts))) and (best is None or score > best[0]):
+                        best = (score, run, near)
+            if best:
+                passages += [] if best[2] else [[]]
+                passages[-1].append(best[1])
+            index += best[1].length if best else 1
+        return passages
+
+
+def _lex_strings(python: str) -> Iterator[list[Lexeme]]:
+    """The C tokens inside each of a Python file's string literals."""
     for match in _PYTHON_STRING.finditer(python):
         if body := match["body"]:
             prefix = (match["prefix"] or "").lower()
             if "r" not in prefix:
                 body = re.sub(r"\\.", lambda escape: _ESCAPES.get(escape[0], escape[0]), body)
-            if "f" in prefix or "{{" in body:
+            if "f" in prefix or python.startswith(".format", match.end()):
                 body = body.replace("{{", "{ ").replace("}}", " }")
             offset = match.start("body")
-            found += [Lexeme(text, start + offset, end + offset, first) for text, start, end, first in lex(body)]
-    return found
+            yield [Lexeme(text, start + offset, end + offset, first) for text, start, end, first in lex(body)]
+
+
+def _pairs(words: Iterable[str]) -> frozenset[int]:
+    """A text's fingerprint: which words follow which."""
+    return frozenset(map(hash, itertools.pairwise(words)))
 
 
 def _stretches(lexemes: Sequence[Lexeme]) -> Iterator[tuple[int, int, str, int]]:

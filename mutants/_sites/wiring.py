@@ -18,10 +18,17 @@ _LOOP_PRAGMA = re.compile(r"#pragma (unroll|nounroll|clang loop|ivdep)\b.*")
 _SPENT = f"{state.NAME}[{state.SPENT}] = 1"
 
 
+def called(texts: Sequence[str], stretch: range) -> set[str]:
+    return {texts[index - 1] for index in stretch[1:] if texts[index] in ("(", "<")}
+
+
 def calling(names: re.Pattern[str], texts: Sequence[str], definitions: Sequence[Definition]) -> set[str]:
-    """The built-in functions that `names` matches, and the program's functions that lead to one."""
+    """The built-in functions that `names` matches, and the program's functions and lambdas that lead to one."""
     found = {text for text in set(texts) if names.fullmatch(text)}
-    bodies = [(one.name, set(texts[one.body.start : one.body.stop])) for one in definitions]
+    bodies = [(one.name, called(texts, one.body)) for one in definitions]
+    for definition in definitions:
+        lambdas = [at for at in definition.body[:-2] if texts[at + 1] == "=" and texts[at + 2] == "["]
+        bodies += [(texts[at], called(texts, range(at, definition.body.stop))) for at in lambdas]
     while more := {name for name, words in bodies if name not in found and not found.isdisjoint(words)}:
         found |= more
     return found
@@ -72,7 +79,9 @@ class _Wirer:
         names = {definition.name for definition in self._definitions}
         bodies = {index for definition in self._definitions for index in definition.body}
         for index, text in enumerate(self._texts[:-1]):
-            if text in names and self._texts[index + 1] == "(":
+            if text in ("inline", "__inline", "__inline__"):
+                self._wiring.instead[index] = ""  # in C it leaves no definition, should the function grow too big
+            elif text in names and self._texts[index + 1] == "(":
                 close = self._partner[index + 1]
                 added = state.NAME if index in bodies else f"__global uint *{state.NAME}"
                 given = self._texts[index + 2 : close]
@@ -103,7 +112,7 @@ class _Wirer:
         """A new counter for the loop that covers `stretch`, its budget, and what to do once that is spent."""
         counters = self._counters[self._scope(index, definition)]
         counters.append(f"kb_count{len(counters)}")
-        if self._collectives.isdisjoint(self._texts[stretch.start : stretch.stop]):
+        if self._collectives.isdisjoint(called(self._texts, stretch)):
             return counters[-1], "kb_open", f"{_SPENT}, {state.NAME}[{state.OPEN_BUDGET}] = 0"
         return counters[-1], "kb_budget", _SPENT
 
