@@ -7,45 +7,80 @@ It fails if any mutant's verdict differs between the two.
 
 import json
 import os
+import statistics
 import subprocess
 import sys
 import tempfile
 import time
 from collections import Counter
+from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 MUTATE = [sys.executable, "-P", "-c", "from kernelbite.cli._main import main; main()", "mutate", "--min-score", "0"]
+CACHES = ("KERNELBITE_CACHE", "POCL_CACHE_DIR", "CUDA_CACHE_PATH", "CUPY_CACHE_DIR")
+NEVER_SWITCHED = ("fmad", "fast-math", "barrier")
 
 
-def cold_run(arguments: list[str]) -> tuple[float, dict[str, str], str]:
-    """Seconds from start to exit, the verdicts, and the device."""
+@dataclass
+class Run:
+    device: str
+    mutants: dict[str, Any]
+    seconds: float
+    clean_seconds: float
+    """Until the first mutant is tried. With schemata, this is when the switched programs are compiled."""
+
+    def verdict(self, id: str) -> str | None:
+        return self.mutants[id]["kernelbite"]["verdict"] if id in self.mutants else None
+
+    def trying(self, ids: list[str]) -> list[float]:
+        return [self.mutants[id].get("duration", 0) / 1000 for id in ids]
+
+
+def cold_run(arguments: list[str]) -> Run:
     with tempfile.TemporaryDirectory() as folder:
         report = Path(folder) / "report.json"
-        caches = {
-            name: f"{folder}/{name}"
-            for name in ("KERNELBITE_CACHE", "POCL_CACHE_DIR", "CUDA_CACHE_PATH", "CUPY_CACHE_DIR")
-        }
-        began = time.perf_counter()
-        subprocess.run([*MUTATE, "--json", str(report), *arguments], env=os.environ | caches, stdout=subprocess.DEVNULL)
+        environment = os.environ | {name: f"{folder}/{name}" for name in CACHES}
+        command = [*MUTATE, "--json", str(report), *arguments]
+        began, clean, log = time.perf_counter(), 0.0, []
+        with subprocess.Popen(command, env=environment, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE) as process:
+            for line in process.stderr or ():
+                log.append(line.decode())
+                if not clean and line.startswith((b"Proving", b"Trying")):
+                    clean = time.perf_counter() - began
         seconds = time.perf_counter() - began
         if not report.exists():
-            sys.exit("the run wrote no report")
+            sys.exit("".join(log))
         content = json.loads(report.read_text())
-    mutants = (mutant for file in content["files"].values() for mutant in file["mutants"])
-    return seconds, {m["id"]: m["kernelbite"]["verdict"] for m in mutants}, content["kernelbite"]["device"]
+    mutants = {mutant["id"]: mutant for file in content["files"].values() for mutant in file["mutants"]}
+    return Run(content["kernelbite"]["device"], mutants, seconds, clean)
 
 
 def main() -> None:
-    fast, switched, device = cold_run(sys.argv[1:])
-    slow, single, _ = cold_run(["--no-schemata", *sys.argv[1:]])
-    print(f"{len(switched):,} mutants on {device}: {dict(Counter(switched.values()))}")
-    for name, seconds in (("schemata", fast), ("compiled singly", slow)):
-        print(f"{name:<16} {seconds:8.1f} s {len(switched) / seconds:8.2f} mutants/s")
-    print(f"schemata are {slow / fast:.1f} times as fast")
-    differing = [id for id in switched.keys() | single.keys() if switched.get(id) != single.get(id)]
-    for id in sorted(differing):
-        print(f"{id}: {switched.get(id)} with schemata, {single.get(id)} without")
-    sys.exit(f"{len(differing)} verdicts differ" if differing else 0)
+    jobs = int(sys.argv[sys.argv.index("--jobs") + 1]) if "--jobs" in sys.argv else min(os.cpu_count() or 1, 8)
+    arguments = ["--jobs", str(jobs), *sys.argv[1:]]
+    switched, single = cold_run(arguments), cold_run(["--no-schemata", *arguments])
+    every = [id for id in switched.mutants if id in single.mutants]
+    # A catalogued bug's name is both its id and its operator.
+    some = [id for id in every if switched.mutants[id]["mutatorName"] not in (*NEVER_SWITCHED, id)]
+    compiling = max(switched.clean_seconds - single.clean_seconds, 0)
+
+    def row(name: str, fast: float, slow: float, count: int) -> None:
+        rates = f"{count / fast:7.1f} and {count / slow:.1f} mutants/s"
+        print(f"{name:<38} {fast:8.3f} s {slow:8.3f} s {slow / fast:7.1f}x {rates}")
+
+    print(f"{switched.device}, {jobs} workers: {dict(Counter(map(switched.verdict, every)))}")
+    print(f"{'':<38} {'schemata':>10} {'singly':>10}")
+    row(f"the whole command, {len(every)} mutants", switched.seconds, single.seconds, len(every))
+    for name, ids in (("trying all of them", every), (f"trying the {len(some)} that can be switched", some)):
+        row(name, sum(switched.trying(ids)) / jobs + compiling, sum(single.trying(ids)) / jobs, len(ids))
+    row("the median mutant", *(max(statistics.median(run.trying(every)), 1e-3) for run in (switched, single)), 1)
+
+    differing = [id for id in switched.mutants | single.mutants if switched.verdict(id) != single.verdict(id)]
+    for id in differing:
+        print(f"{id}: {switched.verdict(id)} with schemata, {single.verdict(id)} without")
+    print(f"{len(differing)} verdicts differ")
+    sys.exit(bool(differing))
 
 
 if __name__ == "__main__":

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from kernelbite.conformance._plugin import GATE_VARIABLE
 from kernelbite.gpu_impl._devices import pocl
-from kernelbite.gpu_impl._devices.choice import VARIABLE
+from kernelbite.gpu_impl._devices.choice import VARIABLE, get_device
 from kernelbite.mutants._baseline import Baseline, Target, take_baseline
 from kernelbite.mutants._judge import Judge, Request
 from kernelbite.mutants._ledger import Ledger
@@ -60,7 +60,8 @@ def _clean_run(options: Options, bar: Progress) -> Iterator[tuple[Pool, Baseline
             *options.series_arguments,
         )
         setup = Setup(arguments, options.scope, folder, options.schemata, options.planted)
-        with Pool(setup, options.workers, {VARIABLE: options.device, GATE_VARIABLE: "1"}) as pool:
+        environment = {VARIABLE: options.device, GATE_VARIABLE: "1", **get_device(options.device).single_threaded()}
+        with Pool(setup, options.workers, environment) as pool:
             yield pool, take_baseline(pool, folder, bar, explore=options.gate), folder
 
 

@@ -1,6 +1,8 @@
 """Bringing mutants and tests together, and reading a verdict from what happened."""
 
 import hashlib
+import time
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
@@ -38,6 +40,7 @@ class Judge:
         self._pool = pool
         self._ledger = ledger
         self._order = Order(baseline)
+        self._seconds: dict[str, list[float]] = defaultdict(list)
         self._equivalent: dict[str, bool] = {}
 
     def meet(self, requests: Sequence[Request], done: Callable[[Request], None] = lambda _: None) -> None:
@@ -71,7 +74,8 @@ class Judge:
         killed_by = tuple(meeting.test for meeting in meetings if meeting.result is Result.FAILED)
         passed = tuple(meeting.test for meeting in meetings if meeting.result is Result.PASSED)
         kernels = tuple(sorted(target.kernels))
-        return Outcome(target.mutant, verdict, kernels, reason, tuple(target.tests), killed_by, passed)
+        spent = round(1000 * sum(self._seconds[target.mutant.id]))
+        return Outcome(target.mutant, verdict, kernels, reason, tuple(target.tests), killed_by, passed, "", spent)
 
     def is_equivalent(self, target: Target) -> bool:
         return self._equivalent.get(target.mutant.id, False)
@@ -116,7 +120,9 @@ class Judge:
             reset_fixtures=sightings.fixtures_launch,
             fresh=target.fresh,
         )
+        began = time.perf_counter()
         meetings = self._pool.trial(trial)
+        self._seconds[target.mutant.id].append(time.perf_counter() - began)
         self._ledger.record(name, meetings)
         return meetings
 

@@ -179,7 +179,16 @@ class Done:
     met: int
     """How many of the trial's tests were run."""
     spoiled: str = ""
-    """Why the last result may be the worker's own fault; if so, the worker is not used again."""
+    """Why the last result may be the fault of the process; if so, the process is not used again."""
+    replaced: bool = False
+    """The worker has seen to that itself."""
+
+
+@dataclass(frozen=True)
+class Died:
+    """The worker's child has died, and a clean one has taken its place."""
+
+    status: int
 
 
 @dataclass(frozen=True)

@@ -90,6 +90,8 @@ class Outcome:
     """Tests that met the mutant and noticed nothing. One that is in neither list never met it to the end."""
     replay: str = ""
     """The shell command that runs this mutant alone."""
+    milliseconds: int = 0
+    """What this run spent on trying it, compiling included."""
 
 
 @dataclass

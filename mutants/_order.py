@@ -8,8 +8,10 @@ from kernelbite.mutants._messages import Meeting, Result
 
 _WORK_PER_LAUNCH = 50_000
 """Loop iterations that take about as long as starting a kernel does."""
-_CHECKER_WORK = 100_000
-"""How much of a survivor's tests the checker runs beyond those that it needs to reach every site."""
+_CHECKER_WORK = 20_000
+"""How much of a survivor's tests the checker runs, smallest first, whatever they reach."""
+_NEW_PATH_WORK = 500_000
+"""The largest test that it runs for the sake of a path that the others do not take."""
 
 
 class Order:
@@ -48,7 +50,7 @@ class Order:
             usage = self._baseline.runs[test].usage
             probes = {(key, probe) for key, hit in usage.probes.items() if key[1] in target.kernels for probe in hit}
             work += usage.work
-            if not chosen or work <= _CHECKER_WORK or (usage.work <= _CHECKER_WORK and probes - seen):
+            if not chosen or work <= _CHECKER_WORK or (usage.work <= _NEW_PATH_WORK and probes - seen):
                 chosen.append(test)
                 seen |= probes
         return chosen

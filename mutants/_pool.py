@@ -66,7 +66,7 @@ class Pool:
         try:
             return bool(_ask(worker, comparison))
         except Lost:
-            self._retire(worker)
+            self._renew(worker)
             return False
 
     def trial(self, trial: Trial) -> list[Meeting]:
@@ -83,7 +83,7 @@ class Pool:
         suspect, worker.used = worker.used, True
         meetings, sound = _follow(worker, trial)
         if not sound:
-            self._retire(worker)
+            self._renew(worker)
             if suspect or any(meeting.result is not Result.PASSED for meeting in meetings[:-1]):
                 meetings.pop()
         return meetings
@@ -125,6 +125,12 @@ class Pool:
             self._workers.add(worker)
         return worker
 
+    def _renew(self, worker: Worker) -> None:
+        """One that is still alive has already forked a clean child."""
+        worker.used = False
+        if not worker.alive:
+            self._retire(worker)
+
     def _retire(self, worker: Worker) -> None:
         with self._lock:
             self._workers.remove(worker)
@@ -150,6 +156,8 @@ def _follow(worker: Worker, trial: Trial) -> tuple[list[Meeting], bool]:
         while not isinstance(message := _checked(worker.receive()), Done):
             told[message.test] = message
         met, sound = message.met, not message.spoiled
+        if message.spoiled and not message.replaced:
+            worker.kill()
     except Lost as lost:
         test = trial.tests[lost.index].test
         told.setdefault(test, _meeting_of(lost, test))

@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import Any
 
 from kernelbite.mutants._clock import Clock, Doing
-from kernelbite.mutants._messages import Setup, Trial
+from kernelbite.mutants._messages import Died, Setup, Trial
 
 _POLL_SECONDS = 0.25
 _START_SECONDS = 120.0
@@ -37,6 +37,7 @@ class Worker:
         self._clock = Clock(self._home / "clock")
         self._channel, theirs = Pipe()
         lifeline, self._lifeline = os.pipe()
+        self._killed = False
         self.used = False
         """It has run a mutant."""
         scratch = {"TMPDIR": str(self._home), "HYPOTHESIS_STORAGE_DIRECTORY": str(self._home / "hypothesis")}
@@ -68,9 +69,18 @@ class Worker:
             if time.monotonic() > self._clock.read()[0]:
                 raise self._lost(late=True)
         try:
-            return self._channel.recv()
+            message = self._channel.recv()
         except (EOFError, OSError):
             raise self._lost(late=False) from None
+        if isinstance(message, Died):
+            _, doing, index = self._clock.read()
+            self._clock.start(0)
+            raise Lost(_how_it_ended(message.status), late=False, doing=doing, index=index)
+        return message
+
+    @property
+    def alive(self) -> bool:
+        return self._process.returncode is None
 
     def log(self) -> str:
         """The end of what the process has printed."""
@@ -81,12 +91,14 @@ class Worker:
         return "\n".join(re.sub(r"^ERROR: ", "", line) for line in text.strip().splitlines()[-25:])
 
     def kill(self) -> None:
-        with contextlib.suppress(ProcessLookupError, PermissionError):
-            os.killpg(self._process.pid, signal.SIGKILL)
+        if not self._killed:  # once its group is gone, the number may be another's
+            self._killed = True
+            with contextlib.suppress(ProcessLookupError, PermissionError):
+                os.killpg(self._process.pid, signal.SIGKILL)
+        self._process.wait()
 
     def close(self) -> None:
         self.kill()
-        self._process.wait()
         self._channel.close()
         os.close(self._lifeline)
         shutil.rmtree(self._home, ignore_errors=True)
@@ -97,6 +109,11 @@ class Worker:
             with contextlib.suppress(subprocess.TimeoutExpired):
                 self._process.wait(5)
         self.kill()
-        status = self._process.wait()
-        how = f"died of {signal.Signals(-status).name}" if -status in set(signal.Signals) else f"exited with {status}"
-        return Lost("the clock ran out" if late else f"the worker {how}", late=late, doing=doing, index=index)
+        status = self._process.returncode
+        return Lost("the clock ran out" if late else _how_it_ended(status), late=late, doing=doing, index=index)
+
+
+def _how_it_ended(status: int) -> str:
+    if -status in set(signal.Signals):
+        return f"the worker died of {signal.Signals(-status).name}"
+    return f"the worker exited with {status}"

@@ -91,6 +91,7 @@ class Corpus:
         ]
         if self.remembers:
             cases.append(case("flat", series.flat, 820, 2, ERROR))
+            cases.append(case("constant", series.constant, 9, 1, ERROR))
         return cases
 
     def ddof_cases(self) -> list[Case]:

@@ -11,8 +11,10 @@ from kernelbite.gpu_impl._devices.choice import get_device
 from kernelbite.reference import exact, ordered
 
 
-def _declare(name: str, corpus: Corpus, bound: Bound, *, contracts: bool, ddof: bool = False) -> Op:
-    """`contracts`: in its kernel, a product feeds a sum."""
+def _declare(
+    name: str, corpus: Corpus, bound: Bound, *, contracts: bool, ddof: bool = False, bugs: tuple[str, ...] = ()
+) -> Op:
+    """`contracts`: in its kernel, a product feeds a sum. `bugs`: those of the catalogue that it must catch."""
 
     def strategy() -> Any:
         from kernelbite.conformance.suite._strategies import cases
@@ -28,7 +30,7 @@ def _declare(name: str, corpus: Corpus, bound: Bound, *, contracts: bool, ddof: 
         cases=corpus.cases() + (corpus.ddof_cases() if ddof else []),
         strategy=strategy,
         series_cases=corpus.series_cases,
-        bites=("epsilon", "nan-count", "fmad") if contracts else ("epsilon", "nan-count"),
+        bites=("epsilon", "nan-count", *(["fmad"] if contracts else []), *bugs),
         kernel=name,
         device_name=lambda: get_device().spec,
     )
@@ -41,6 +43,7 @@ ROLLING_SUM = _declare(
     _WINDOW,
     Bound(absolute=partial(bounds.share_of_sum, share=2**-40), may_be_nan=bounds.extreme_in_window),
     contracts=False,
+    bugs=("add-and-evict",),
 )
 ROLLING_MEAN = _declare(
     "rolling_mean",
@@ -54,6 +57,7 @@ ROLLING_STD = _declare(
     Bound(relative=2**-30, may_be_nan=bounds.extreme_in_window),
     contracts=True,
     ddof=True,
+    bugs=("noise-for-equal-values",),
 )
 ZSCORE = _declare(
     "zscore",
@@ -61,13 +65,14 @@ ZSCORE = _declare(
     Bound(absolute=2**-30, relative=2**-30, may_be_nan=bounds.extreme_in_window),
     contracts=True,
 )
-ROLLING_MIN = _declare("rolling_min", _WINDOW, Bound(), contracts=False)
+ROLLING_MIN = _declare("rolling_min", _WINDOW, Bound(), contracts=False, bugs=("zeros-tie",))
 ROLLING_MAX = _declare("rolling_max", _WINDOW, Bound(), contracts=False)
 EMA = _declare(
     "ema",
     Corpus(parameter="span", remembers=True),
     Bound(absolute=bounds.ema_error, may_be_nan=bounds.extreme_so_far),
     contracts=True,
+    bugs=("ema-restarts-after-a-gap",),
 )
 RSI = _declare(
     "rsi",
@@ -75,6 +80,12 @@ RSI = _declare(
     Bound(absolute=bounds.rsi_error, may_be_nan=bounds.extreme_so_far),
     contracts=True,
 )
-ROC = _declare("roc", Corpus(parameter="period"), Bound(ulps=2, may_be_nan=bounds.extreme_at_an_end), contracts=False)
+ROC = _declare(
+    "roc",
+    Corpus(parameter="period"),
+    Bound(ulps=2, may_be_nan=bounds.extreme_at_an_end),
+    contracts=False,
+    bugs=("memory-order-for-row-order",),
+)
 
 OPS = {op.name: op for op in (ROLLING_SUM, ROLLING_MEAN, ROLLING_STD, ZSCORE, ROLLING_MIN, ROLLING_MAX, EMA, RSI, ROC)}

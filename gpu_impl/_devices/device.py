@@ -94,6 +94,10 @@ class Device(ABC):
         """A global variable of a loaded program."""
         raise DeviceError(f"programs on {self} have no global variables")
 
+    def single_threaded(self) -> dict[str, str]:
+        """Environment variables with which a new process gets this device without the driver's own threads."""
+        return {}
+
     @abstractmethod
     def macros(self) -> dict[str, str]:
         """What the compiler defines before it reads a program."""

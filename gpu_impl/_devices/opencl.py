@@ -35,6 +35,7 @@ def hardware() -> tuple[Any, ...]:
                 found += platform.get_devices()
             except cl.Error:  # a driver whose hardware is absent
                 continue
+    found = list(dict.fromkeys(found))  # a driver can be registered twice
     for device in found:
         if device.platform.name == pocl.PLATFORM:
             pocl.name_the_processor(device)
@@ -68,6 +69,10 @@ class OpenCLDevice(Device):
     def _classify(self, device: Any) -> tuple[str, Kind]:
         spec = f"opencl:{hardware().index(device)}" if device in hardware() else "opencl"
         return spec, "cpu" if device.type & cl.device_type.CPU else "gpu"
+
+    def single_threaded(self) -> dict[str, str]:
+        alone = self._is_pocl and self.kind == "cpu" and len(self.queue.device.platform.get_devices()) == 1
+        return {"POCL_DEVICES": "basic"} if alone or self.kind == "checker" else {}
 
     def macros(self) -> dict[str, str]:
         device = self.queue.device

@@ -1,5 +1,6 @@
 """A worker's life: collect the tests once, then answer the engine's requests in place of pytest's run loop."""
 
+import dataclasses
 from collections.abc import Generator
 from multiprocessing.connection import Connection
 
@@ -9,6 +10,7 @@ from kernelbite.conformance._session import DeviceSession, obstacle_in
 from kernelbite.core._imports import when_imported
 from kernelbite.core.errors import InputError, KernelbiteError
 from kernelbite.mutants._clock import Clock, Doing
+from kernelbite.mutants._hooks import forks
 from kernelbite.mutants._hooks.instrumented import Interrupted, Launcher
 from kernelbite.mutants._hooks.items import Items
 from kernelbite.mutants._hooks.observer import Observer
@@ -17,7 +19,7 @@ from kernelbite.mutants._hooks.programs import Programs, load_program
 from kernelbite.mutants._hooks.survey import Surveyor
 from kernelbite.mutants._hooks.switchboard import Switchboard
 from kernelbite.mutants._hooks.trials import run_trial
-from kernelbite.mutants._messages import Collected, Comparison, Mark, Meeting, Result, Setup, Survey, Trial
+from kernelbite.mutants._messages import Collected, Comparison, Done, Mark, Meeting, Result, Setup, Survey, Trial
 
 
 class _Server:
@@ -80,16 +82,33 @@ class _Server:
             return True
         self._observer.sightings.at_import = self._observer.usage
         self._engine.send([_describe(item) for item in self._items.by_id.values()])
-        while True:
+        request = self._engine.recv()
+        while isinstance(request, Survey):
+            self._reply(self._answer(request))
             request = self._engine.recv()
-            try:
-                answer = self._answer(request)
-            except KernelbiteError as error:
-                answer = error
-            self._clock.start(0)
-            self._engine.send(answer)
+        self._items.reset()
+        forked = self._first is None and forks.can_fork()
+        if forked and not forks.fork_children(self._engine):
+            request = self._engine.recv()
+        while True:
+            answer = self._answer(request)
+            if forked and isinstance(answer, Done) and answer.spoiled:
+                self._reply(dataclasses.replace(answer, replaced=True))
+                forks.step_down()
+            self._reply(answer)
+            request = self._engine.recv()
+
+    def _reply(self, answer: object) -> None:
+        self._clock.start(0)
+        self._engine.send(answer)
 
     def _answer(self, request: Survey | Trial | Comparison) -> object:
+        try:
+            return self._carry_out(request)
+        except KernelbiteError as error:
+            return error
+
+    def _carry_out(self, request: Survey | Trial | Comparison) -> object:
         self._surveyor.listening = isinstance(request, Survey)
         if isinstance(request, Survey):
             runs = self._surveyor.survey(request.tests)

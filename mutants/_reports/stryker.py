@@ -117,6 +117,8 @@ def _mutant(outcome: Outcome, index: int, numbers: dict[str, int]) -> Json:
         public["killedBy"] = [str(numbers[test]) for test in outcome.killed_by]
     elif outcome.killed_by:
         ours["failed"] = _ranges(numbers[test] for test in outcome.killed_by)
+    if outcome.milliseconds:
+        public["duration"] = outcome.milliseconds
     if outcome.reason:
         public["statusReason"] = outcome.reason
     elif outcome.verdict in _EXPLAINED:

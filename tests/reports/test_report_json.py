@@ -38,6 +38,7 @@ def read(text):
                 tuple(names[test] for test in m.get("killedBy", ())) + ranges(ours.get("failed", "")),
                 ranges(ours["passed"]),
                 ours["replay"],
+                m.get("duration", 0),
             )
 
     def bite(b):
