@@ -205,7 +205,7 @@ def precision(context: Context, function: Function) -> Iterator[Candidate]:
         result = (target.outer, f" {node.word[0]} ", *operand(value))
         parts, needed = helpers.narrow(context.language, node.type, result)
         candidate = context.replace("precision", node, (target.outer, "=", *parts), "computed in float")
-        yield dataclasses.replace(candidate, shown=(target.outer, " = (float)(", *result, ")"), helpers=needed)
+        yield dataclasses.replace(candidate, shown=(target.outer, " = ", *_as_typed(node, result)), helpers=needed)
     computed = [node for node in doubles if node.kind == "binary" and node.word in _ARITHMETIC and _is_kept(node)]
     for node in [] if running else computed[:1]:
         yield _narrowed(context, node, "computed in float")
@@ -227,7 +227,14 @@ def _stays_wide(node: Node) -> bool:
     return node.type.count == 1 and whole.converted.bits == 64
 
 
+def _as_typed(node: Node, value: Parts) -> Parts:
+    """The narrowing of `value` as a person would write it."""
+    if node.type.count > 1:
+        return helpers.narrow("opencl", node.type, value)[0]
+    return (f"({helpers.narrower(node.type)})(", *value, ")")
+
+
 def _narrowed(context: Context, node: Node, description: str) -> Candidate:
     parts, needed = helpers.narrow(context.language, node.type, (node.tokens,))
-    shown = (f"({helpers.narrower(node.type)})(", node.tokens, ")")
+    shown = _as_typed(node, (node.tokens,))
     return dataclasses.replace(context.replace("precision", node, parts, description), shown=shown, helpers=needed)

@@ -9,6 +9,7 @@ from kernelbite.mutants._sites import rendering
 from kernelbite.mutants._sites.plan import Change, Plan
 
 _STRICT_WARNINGS = ("-Werror", "--Werror", "--warning-as-error", "all-warnings", "-w", "--disable-warnings")
+_QUIET = '#ifdef __clang__\n#pragma clang diagnostic ignored "-Weverything"\n#endif\n'  # Oclgrind ignores -w
 
 
 @dataclass(frozen=True)
@@ -69,4 +70,4 @@ class Program:
         """Mutants draw warnings by their nature, such as that of an unused variable, so warnings are off."""
         given = self.plan.options if change.options is None else change.options
         options = (*(option for option in given if option.split("=")[0] not in _STRICT_WARNINGS), "-w")
-        return dataclasses.replace(self.source, text=change.preamble + text, options=options, portable=False)
+        return dataclasses.replace(self.source, text=_QUIET + change.preamble + text, options=options, portable=False)

@@ -23,7 +23,7 @@ _LIKELY_FILES = 12
 
 _SEED = 3
 """Tokens that must agree before a run is tried."""
-_CONVINCING = 6
+_CONVINCING = 5
 """Tokens that must agree for a run to start a passage."""
 _NEAR = 16
 """Tokens that a template's field may take up, in the file or filled in."""
@@ -151,52 +151,55 @@ class Tracer:
         return self._seeds[file]
 
     def _align(self, piece: Sequence[Lexeme], files: Sequence[File]) -> list[Span | None]:
+        texts = [lexeme.text for lexeme in piece]
+        passages = [passage for file in files for passage in self._credible(self._passages(texts, file), len(texts))]
         spans: list[Span | None] = [None] * len(piece)
-        passages = self._passages([lexeme.text for lexeme in piece], files)
-        used: Counter[tuple[File, range]] = Counter()
-        for passage in passages:
-            used[self._surroundings(passage)] += sum(run.length for run in passage)
-        for passage in passages:
-            file, around = self._surroundings(passage)
-            # A stock phrase turns up anywhere. A true source is used nearly whole, or makes up most of the program.
-            if 2 * used[file, around] < min(len(around), len(piece)):
-                continue
-            for index, at, length, _ in passage:
-                spans[index : index + length] = [
-                    Span(file, one.start, one.end) for one in file.lexemes[at : at + length]
-                ]
-            for before, after in itertools.pairwise(passage):
-                gap = before.start + before.length
-                spans[gap : after.start] = _bridge(file, before.at + before.length, after.at, after.start - gap)
+        for passage in sorted(passages, key=lambda passage: -sum(run.length for run in passage)):
+            for index, span in enumerate(_spans(passage), passage[0].start):
+                spans[index] = spans[index] or span
         return spans
 
-    def _surroundings(self, passage: Sequence[_Run]) -> tuple[File, range]:
-        """The whole of the string literals, or of the kernel file, in which a passage lies."""
-        first, last = passage[0], passage[-1]
-        bounds = self._bounds[first.file]
-        start, stop = bisect.bisect(bounds, first.at) - 1, bisect.bisect_left(bounds, last.at + last.length)
-        return first.file, range(bounds[start], bounds[stop])
-
-    def _passages(self, texts: Sequence[str], files: Sequence[File]) -> list[list[_Run]]:
-        """Cover `texts` with the longest runs that the files have. Only a template's fields part a passage."""
+    def _passages(self, texts: Sequence[str], file: File) -> list[list[_Run]]:
+        """Cover `texts` with the longest runs that `file` has. Only a template's fields part those of one passage."""
+        seeds = self._seeds_of(file)
         passages: list[list[_Run]] = []
         index = 0
         while index < len(texts):
             last = passages[-1][-1] if passages else None
             best: tuple[int, _Run, bool] | None = None
-            for file in files:
-                for at in self._seeds_of(file).get(tuple(texts[index : index + _SEED]), ()):
-                    run = _Run(index, at, _run_length(texts, index, file.lexemes, at), file)
-                    skipped = at - last.at - last.length if last and last.file is file else -1
-                    near = last is not None and 0 <= skipped <= _NEAR and index - last.start - last.length <= _NEAR
-                    score = 2 * (run.length + _NEAR) - skipped if near else run.length
-                    if (near or run.length >= min(_CONVINCING, len(texts))) and (best is None or score > best[0]):
-                        best = (score, run, near)
+            for at in seeds.get(tuple(texts[index : index + _SEED]), ()):
+                run = _Run(index, at, _run_length(texts, index, file.lexemes, at), file)
+                skipped = at - last.at - last.length if last and index - last.start - last.length <= _NEAR else -1
+                near = 0 <= skipped <= _NEAR
+                score = 2 * (run.length + _NEAR) - skipped if near else run.length
+                if (near or run.length >= min(_CONVINCING, len(texts))) and (best is None or score > best[0]):
+                    best = (score, run, near)
             if best:
                 passages += [] if best[2] else [[]]
                 passages[-1].append(best[1])
             index += best[1].length if best else 1
         return passages
+
+    def _credible(self, passages: Sequence[list[_Run]], total: int) -> Iterator[list[_Run]]:
+        """A stock phrase turns up anywhere. A true source is used nearly whole, or makes up most of the program."""
+        grouped: dict[range, list[list[_Run]]] = defaultdict(list)
+        for passage in passages:
+            first, last = passage[0], passage[-1]
+            bounds = self._bounds[first.file]
+            start, stop = bisect.bisect(bounds, first.at) - 1, bisect.bisect_left(bounds, last.at + last.length)
+            grouped[range(bounds[start], bounds[stop])].append(passage)
+        for literals, group in grouped.items():
+            used = {at for passage in group for run in passage for at in range(run.at, run.at + run.length)}
+            if 2 * len(used) >= min(len(literals), total):
+                yield from group
+
+
+def _spans(passage: Sequence[_Run]) -> Iterator[Span | None]:
+    start, at = passage[0].start, passage[0].at
+    for run in passage:
+        yield from _bridge(run.file, at, run.at, run.start - start)
+        start, at = run.start + run.length, run.at + run.length
+        yield from (Span(run.file, lexeme.start, lexeme.end) for lexeme in run.file.lexemes[run.at : at])
 
 
 def _lex_strings(python: str) -> Iterator[list[Lexeme]]:

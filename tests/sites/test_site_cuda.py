@@ -1,0 +1,159 @@
+"""CUDA C++ as people write it: the instrumented forms compile, and our kernels have the same mutants in both languages."""
+
+import dataclasses
+
+import numpy as np
+import pytest
+
+from kernelbite.gpu_impl import ops
+from kernelbite.gpu_impl._devices import nvrtc
+from kernelbite.gpu_impl._devices.device import Device
+from kernelbite.gpu_impl._devices.source import KERNELS, PRELUDE, Source
+from kernelbite.mutants._sites.analysis import analyse
+from kernelbite.mutants._sites.tracing import Tracer
+
+HEADER = """
+#pragma once
+template <class T> __device__ __forceinline__ T across_warp(T v) {
+    #pragma unroll
+    for (int step = 16; step > 0; step >>= 1) v += __shfl_down_sync(0xffffffff, v, step);
+    return v;
+}
+"""
+
+VARIED = """
+#include "warp.cuh"
+#include "warp.cuh"
+#define AT(i, j) a[(i) * n + (j)]
+__constant__ double WEIGHTS[2] = {1.5, 2.5};
+constexpr __device__ int twice(int v) { return 2 * v; }
+
+namespace sums {
+struct Sum {
+    float total;
+    int missing;
+    float *home;
+    __device__ Sum(float *home) : total(0), missing(0), home(home) {}
+    __device__ void take(float v) { if (v != v) missing++; else total += v; }
+    __device__ Sum operator+(const Sum &other) const { Sum both(home); both.total = total + other.total; return both; }
+    __device__ void store(int i) { home[i] = total; }
+};
+}
+struct Pair { double re, im; };
+__device__ int find(const int *m) { for (int i = 0;; i++) if (m[i]) return i; }
+
+template <class T, int M> __global__ void __launch_bounds__(256) rows(const T *__restrict__ a, T *out, int n) {
+    extern __shared__ char raw[];
+    T *tile = reinterpret_cast<T *>(raw);
+    const int size = WIDTH + 1;
+    T own[size] = {};
+    int i = blockIdx.x * blockDim.x + threadIdx.x;
+    if constexpr (M > 1) own[1] = AT(i, 1);
+    tile[threadIdx.x] = across_warp(own[1] * T(2));
+    __syncthreads();
+    auto first = [&](int count) { T total = 0; while (count-- > 0) total += tile[count]; return total; };
+    for (T v : own) out[i] += v;
+    if (i < n) out[i] = first(M) + twice(3);
+}
+
+template <class T> __global__ void unused(T *x) { *x = 0; }
+
+extern "C" __global__ void mixed(float4 *v, float *x, Pair *pairs, int *m, double *y) {
+    sums::Sum sum(x);
+    sum.take(v->x);
+    (sum + sum).store(find(m));
+    v[1] = make_float4(sqrtf(v->y), 1, 2, fminf(*x, 3.0f));
+    *pairs = Pair{1, *y * WEIGHTS[1]};
+    atomicAdd(y, 0.5 * atomicCAS(m, 0, 1));
+    unsigned lane;
+    asm("mov.u32 %0, %%laneid;" : "=r"(lane));
+}
+"""
+
+
+@pytest.fixture
+def varied(program_of, tmp_path):
+    (tmp_path / "warp.cuh").write_text(HEADER)
+    options = ("--std=c++17", "-DWIDTH=3", f"-I{tmp_path}")
+    return program_of(VARIED, "cuda", options, ("rows<float, 2>", "rows<int,1>"))
+
+
+def test_every_form_compiles(varied, cubin):
+    singles = [varied.single(name) for name, site in varied.sites.items() if site.number is None]
+    forms = [varied.switched(record=True), varied.switched(record=False), *singles]
+    assert len({cubin(form) for form in forms}) > len(forms) - 3
+
+
+def test_only_what_must_be_is_compiled_singly(varied, listed):
+    assert [line for line, site in listed(varied) if site.number is None and "fmad" not in line] == [
+        "constant: 1.5 -> 2.5",
+        "constant: 2.5 -> 3.5",
+        "constant: 0 -> 1",
+        "constant: 0 -> 1",
+        "fast-math: rows -> rows",
+        "arithmetic: + -> -",
+        "constant: 1 -> 2",
+        "barrier: __syncthreads() ->",
+        "fast-math: mixed -> mixed",
+    ]
+
+
+def test_methods_lambdas_and_templates_are_mutated(varied, listed):
+    kernels = {line: site.kernels for line, site in listed(varied)}
+    assert kernels["call: __shfl_down_sync -> __shfl_up_sync"] == {"rows<float, 2>", "rows<int,1>"}
+    assert kernels["bounds: count -> count + 1"] == {"rows<float, 2>", "rows<int,1>"}
+    assert kernels["epsilon: out[i] += v -> out[i] = out[i] + v + 1e-12"] == {"rows<float, 2>"}
+    assert kernels["epsilon: total -> total + 1e-12"] == kernels["nan-count: missing++ ->"] == {"mixed"}
+    assert sorted(one.reason for one in varied.unmutated) == [
+        "a constexpr function may run at compile time",
+        "inline assembly",
+        "it is defined by a -D option",
+        "the template unused is never instantiated, so it has no types",
+    ]
+
+
+def test_the_bare_form_compiles_to_the_users_own_code(program_of, cubin):
+    text = "#define TIMES(a, b) a * b\n__global__ void k(double *x) { *x = TIMES(x[1], x[2]) + x[3]; }"
+    program = program_of(text, "cuda")
+    assert cubin(program.bare(None)) == cubin(Source("cuda", text, ("-w",)))
+    assert all(cubin(program.bare(name)) != cubin(program.bare(None)) for name in program.sites)
+
+
+def test_the_usual_headers_need_no_toolkit(program_of, listed):
+    text = """
+    #include <cooperative_groups.h>
+    #include <cuda_fp16.h>
+    #include <cupy/complex.cuh>
+    #include <stdint.h>
+    __global__ void k(complex<float> *z, __half *h, uint32_t n) {
+        *z = conj(z[n]) + __half2float(*h);
+        cooperative_groups::this_thread_block().sync();
+        *h = __float2half(z->real());
+    }"""
+    program = program_of(text, "cuda", operators=["call", "barrier", "epsilon"])
+    assert [line for line, _ in listed(program)] == [
+        "epsilon: conj(z[n]) + __half2float(*h) -> conj(z[n]) + __half2float(*h) + 1e-12",
+        "call: conj(z[n]) -> z[n]",
+        "barrier: cooperative_groups::this_thread_block().sync() ->",
+    ]
+    assert [one.reason for one in program.unmutated] == ["a stored __half cannot be nudged"]
+    assert "#include <cupy/complex.cuh>" in program.switched(record=False).text
+
+
+@pytest.mark.parametrize("op", ["rolling_std", "rolling_max", "rsi"])
+def test_a_portable_kernel_has_the_same_mutants_in_both_languages(op, opencl, cubin, monkeypatch):
+    launches = []
+    monkeypatch.setattr(Device, "interceptor", lambda device, launch: launches.append(launch))
+    getattr(ops, op)(np.ones(9), 3, device="opencl")
+    source = launches[0].source
+    defines = tuple(option for option in source.options if option.startswith("-D"))
+    twin = dataclasses.replace(source, language="cuda", options=nvrtc.STRICT_OPTIONS + defines)
+    programs = [analyse(one, Tracer(KERNELS, libraries=[PRELUDE])) for one in (source, twin)]
+    first, second = (
+        [(site.mutant, site.steers) for site in program.sites.values() if site.mutant.operator != "fast-math"]
+        for program in programs
+    )
+    assert first == second
+    assert len(first) > 20
+    assert not any(mutant.place.file == PRELUDE.name for mutant, _ in first)
+    assert cubin(programs[1].switched(record=True))
