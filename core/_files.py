@@ -1,17 +1,25 @@
 """Writing a file whole or not at all."""
 
+import contextlib
 import os
 import uuid
+from collections.abc import Iterator
 from pathlib import Path
 
 
-def write_whole(path: Path, content: bytes, *, mode: int | None = None) -> None:
-    """Replace `path` in one step, so that a reader or a crash never meets half a file."""
+@contextlib.contextmanager
+def draft_of(path: Path) -> Iterator[Path]:
+    """A file that replaces `path` in one step when the block ends well, so that nobody ever meets half of it."""
     draft = path.with_name(f".{path.name}.{os.getpid()}.{uuid.uuid4().hex[:8]}")
     try:
-        draft.write_bytes(content)
-        if mode is not None:
-            draft.chmod(mode)
+        yield draft
         draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)
+
+
+def write_whole(path: Path, content: bytes, *, mode: int | None = None) -> None:
+    with draft_of(path) as draft:
+        draft.write_bytes(content)
+        if mode is not None:
+            draft.chmod(mode)

@@ -59,6 +59,10 @@ class CudaDevice(Device):
         with self.gpu:
             self.function(launch.source, launch.kernel)(grid, group, args, shared_mem=launch.shared_bytes)
 
+    def free_memory(self) -> int:
+        with self.gpu:
+            return int(self.gpu.mem_info[0] + cupy.get_default_memory_pool().free_bytes())
+
     def allocate(self, nbytes: int) -> Memory:
         try:
             with self.gpu:
@@ -72,7 +76,7 @@ class CudaDevice(Device):
     def write(self, memory: Memory, array: NDArray[Any]) -> None:
         if array.size:
             with self.gpu:
-                memory.handle.set(array.reshape(-1).view(np.uint8))
+                memory.handle[: array.nbytes].set(array.reshape(-1).view(np.uint8))
 
     def read(self, memory: Memory, array: NDArray[Any]) -> None:
         if array.size:

@@ -110,6 +110,12 @@ class Device(ABC):
         """Start the kernel as it is given, past the interceptor."""
 
     @abstractmethod
+    def free_memory(self) -> int: ...
+
+    def largest_allocation(self) -> int:
+        return self.free_memory()
+
+    @abstractmethod
     def allocate(self, nbytes: int) -> Memory: ...
 
     @abstractmethod
@@ -118,7 +124,7 @@ class Device(ABC):
 
     @abstractmethod
     def write(self, memory: Memory, array: NDArray[Any]) -> None:
-        """Copy a C-contiguous array to the device."""
+        """Copy a C-contiguous array to the start of `memory`."""
 
     @abstractmethod
     def read(self, memory: Memory, array: NDArray[Any]) -> None:

@@ -5,6 +5,7 @@ It needs no GPU and no driver.
 
 import functools
 import json
+import re
 from dataclasses import dataclass
 from typing import Any
 
@@ -21,6 +22,14 @@ class Cubin:
     code: bytes
     symbols: dict[str, str]
     """The mangled name of each of the source's templates."""
+    log: str
+
+
+@dataclass(frozen=True)
+class Resources:
+    registers: int
+    spilled: int
+    """Bytes stored for want of registers."""
 
 
 @functools.cache
@@ -41,9 +50,17 @@ def version() -> str:
 
 def compile_cubin(source: Source, architecture: str) -> Cubin:
     """`source` for an architecture such as `sm_90`, from the disk cache if it is there."""
-    key = f"{version()} {architecture}\n{source.digest}"
-    symbols, _, code = cache.cached("cuda", key, lambda: _compile(source, architecture)).partition(b"\n")
-    return Cubin(code, json.loads(symbols))
+    key = f"{version()} {architecture} verbose\n{source.digest}"
+    notes, _, code = cache.cached("cuda", key, lambda: _compile(source, architecture)).partition(b"\n")
+    return Cubin(code, *json.loads(notes))
+
+
+@functools.lru_cache(maxsize=256)
+def resources(source: Source, architecture: str) -> dict[str, Resources]:
+    """What the assembler reports of each kernel."""
+    report = r"Compiling entry function '(\w+)'.*?(\d+) bytes spill stores.*?Used (\d+) registers"
+    found = re.findall(report, compile_cubin(source, architecture).log, re.DOTALL)
+    return {name: Resources(int(registers), int(spilled)) for name, spilled, registers in found}
 
 
 def _compile(source: Source, architecture: str) -> bytes:
@@ -52,15 +69,16 @@ def _compile(source: Source, architecture: str) -> bytes:
     try:
         for name in source.templates:
             nvrtc.nvrtcAddNameExpression(program, name.encode())
-        options = [option.encode() for option in (*source.options, f"--gpu-architecture={architecture}")]
+        options = [option.encode() for option in (*source.options, f"--gpu-architecture={architecture}", "-Xptxas=-v")]
         (status,) = nvrtc.nvrtcCompileProgram(program, len(options), options)
+        written = bytearray(nvrtc.nvrtcGetProgramLogSize(program)[1])
+        nvrtc.nvrtcGetProgramLog(program, written)
+        log = written.rstrip(b"\0").decode(errors="replace")
         if status != nvrtc.nvrtcResult.NVRTC_SUCCESS:
-            log = bytearray(nvrtc.nvrtcGetProgramLogSize(program)[1])
-            nvrtc.nvrtcGetProgramLog(program, log)
-            raise compile_error(f"{version()} for {architecture}", log.rstrip(b"\0").decode(errors="replace"))
+            raise compile_error(f"{version()} for {architecture}", log)
         code = bytearray(nvrtc.nvrtcGetCUBINSize(program)[1])
         nvrtc.nvrtcGetCUBIN(program, code)
         symbols = {name: nvrtc.nvrtcGetLoweredName(program, name.encode())[1].decode() for name in source.templates}
-        return json.dumps(symbols).encode() + b"\n" + bytes(code)
+        return json.dumps([symbols, log]).encode() + b"\n" + bytes(code)
     finally:
         nvrtc.nvrtcDestroyProgram(program)

@@ -8,6 +8,7 @@ from typing import Any
 import pyopencl as cl
 from numpy.typing import NDArray
 
+from kernelbite.core._memory import available_memory
 from kernelbite.core.errors import DeviceError, InputError
 from kernelbite.gpu_impl._devices import cache, pocl
 from kernelbite.gpu_impl._devices.device import Device, Kind, Launch, Memory, compile_error
@@ -123,6 +124,14 @@ class OpenCLDevice(Device):
         for index, argument in enumerate(launch.args):
             kernel.set_arg(index, argument.handle if isinstance(argument, Memory) else argument)
         cl.enqueue_nd_range_kernel(self.queue, kernel, launch.threads, launch.group, launch.offset)
+
+    def free_memory(self) -> int:
+        """OpenCL cannot say what a GPU has free, so there it is all of its memory."""
+        total = int(self.queue.device.global_mem_size)
+        return total if self.kind == "gpu" else min(total, available_memory() or total)
+
+    def largest_allocation(self) -> int:
+        return int(self.queue.device.max_mem_alloc_size)
 
     def allocate(self, nbytes: int) -> Memory:
         try:

@@ -45,8 +45,13 @@ class Source:
 @functools.cache
 def portable_source(path: Path, language: Language, options: tuple[str, ...]) -> Source:
     """A kernel file behind the prelude. Includes are read in, so that the digest covers them."""
+    return Source(language, spliced(path), options, portable=True)
+
+
+def spliced(*parts: Path | str) -> str:
+    """The prelude, and then kernel files and generated text."""
     seen: set[Path] = set()
-    return Source(language, _with_includes(PRELUDE, seen) + _with_includes(path, seen), options, portable=True)
+    return "".join(part if isinstance(part, str) else _with_includes(part, seen) for part in (PRELUDE, *parts))
 
 
 def _with_includes(path: Path, seen: set[Path]) -> str:

@@ -11,14 +11,8 @@ FUNCTION double ranked(double value) {
     return isfinite(value) ? ORIENTED(value) : -ENDLESS;
 }
 
-// One thread to a block. The tails wait in `out` for their heads.
-FUNCTION void extremes(GLOBAL const double *x, GLOBAL double *out, i64 rows, int bars, int window) {
-    int per_row = (bars + window - 1) / window;
-    i64 row = THREAD_ID / per_row;
-    if (row >= rows) return;
-    int start = THREAD_ID % per_row * window, end = min(start + window, bars);
-    x += row * bars;
-    out += row * bars;
+// The tails wait in `out` for their heads.
+FUNCTION void extremes_of_block(GLOBAL const STORED *x, GLOBAL STORED *out, int start, int end, int window) {
     double tail = ENDLESS, head = ENDLESS;
     for (int back = 0; back < window; back++) {
         tail = lower(tail, ranked(start >= back ? x[start - back] : MISSING));
@@ -30,4 +24,13 @@ FUNCTION void extremes(GLOBAL const double *x, GLOBAL double *out, i64 rows, int
         double least = lower(head, out[t]);
         out[t] = isfinite(least) ? ORIENTED(least) : MISSING;
     }
+}
+
+// One thread to a block.
+FUNCTION void extremes(GLOBAL const STORED *x, GLOBAL STORED *out, i64 rows, int bars, int window) {
+    int per_row = (bars + window - 1) / window;
+    i64 row = THREAD_ID / per_row;
+    if (row >= rows) return;
+    int start = THREAD_ID % per_row * window;
+    extremes_of_block(x + row * bars, out + row * bars, start, min(start + window, bars), window);
 }

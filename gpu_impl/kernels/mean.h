@@ -18,7 +18,7 @@ typedef struct {
     bool is_total;
 } MeanDraft;
 
-FUNCTION MeanDraft mean_draft(Mean *mean, GLOBAL const double *now, int window) {
+FUNCTION MeanDraft mean_draft(Mean *mean, GLOBAL const STORED *now, int window) {
     MeanDraft draft = {sum_draft(&mean->sum, now, window), false};
     if (mean->sum.present != window) return draft;
     if (mean->run.length >= window) draft.value = mean->run.value;

@@ -32,7 +32,7 @@ FUNCTION void moments_exchange(Moments *moments, double entering, double leaving
     moments->entered += terms.gained * terms.gained;
 }
 
-FUNCTION Moments moments_rebuild(GLOBAL const double *now, int window, double shift) {
+FUNCTION Moments moments_rebuild(GLOBAL const STORED *now, int window, double shift) {
     Moments moments = {0};
     moments.shift = shift;
 #pragma unroll 1
@@ -46,7 +46,7 @@ FUNCTION void moments_slide(Moments *moments, double entering, double leaving) {
 }
 
 // Says whether the window is full, and if so makes its moments accurate. `now` points at its newest bar.
-FUNCTION bool moments_ready(Moments *moments, GLOBAL const double *now, int window) {
+FUNCTION bool moments_ready(Moments *moments, GLOBAL const STORED *now, int window) {
     if (moments->present != window) return false;
     if (moments->entered > MOMENTS_CANCELLATION * moments_scatter(moments, window)) {
         // The newest bar may be an outlier, so it serves only to find the mean, about which nothing cancels.

@@ -7,6 +7,7 @@ typedef long long i64;
 #define GLOBAL
 #define LOCAL
 #define SHARED __shared__
+#define BOUNDED(threads, groups) __launch_bounds__(threads, groups)
 #define RESTRICT __restrict__
 #define BARRIER() __syncthreads()
 #define THREAD_ID ((i64)blockIdx.x * blockDim.x + threadIdx.x)
@@ -25,6 +26,7 @@ typedef long i64;
 #define GLOBAL __global
 #define LOCAL __local
 #define SHARED __local
+#define BOUNDED(threads, groups)
 #define RESTRICT restrict  // for a kernel's own parameters: Oclgrind cannot run it on an inlined function's
 #define BARRIER() barrier(CLK_LOCAL_MEM_FENCE)
 #define THREAD_ID ((i64)get_global_id(0))
@@ -33,4 +35,9 @@ typedef long i64;
 #define MISSING as_double(0x7ff8000000000000L)
 #define ENDLESS as_double(0x7ff0000000000000L)
 
+#endif
+
+// The type of a series in memory. Arithmetic on it is always in double.
+#ifndef STORED
+#define STORED double
 #endif

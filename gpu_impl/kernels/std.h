@@ -14,7 +14,7 @@ FUNCTION void std_slide(Std *fold, double entering, double leaving) {
 }
 
 // The variance.
-FUNCTION double std_draft(Std *fold, GLOBAL const double *now, int window) {
+FUNCTION double std_draft(Std *fold, GLOBAL const STORED *now, int window) {
     if (!moments_ready(&fold->moments, now, window)) return MISSING;
     return fold->run.length >= window ? 0.0 : moments_variance(&fold->moments, window, fold->divisor);
 }

@@ -15,7 +15,7 @@ FUNCTION void sum_slide(Sum *sum, double entering, double leaving) {
     sum->left += fabs(terms.lost);
 }
 
-FUNCTION Sum sum_rebuild(GLOBAL const double *now, int window) {
+FUNCTION Sum sum_rebuild(GLOBAL const STORED *now, int window) {
     Sum sum = {0};
 #pragma unroll 1
     for (int back = 1 - window; back <= 0; back++) sum_slide(&sum, now[back], NOTHING);
@@ -23,7 +23,7 @@ FUNCTION Sum sum_rebuild(GLOBAL const double *now, int window) {
 }
 
 // Missing unless the window is full. Only a full one is ever read through `now`, which points at its newest bar.
-FUNCTION double sum_draft(Sum *sum, GLOBAL const double *now, int window) {
+FUNCTION double sum_draft(Sum *sum, GLOBAL const STORED *now, int window) {
     bool full = sum->present == window, worn = sum->left > SUM_TURNOVER * sum->entered;
     if (full && worn) *sum = sum_rebuild(now, window);
     return full ? sum->total.value : MISSING;

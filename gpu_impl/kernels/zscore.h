@@ -16,7 +16,7 @@ typedef struct {
     double variance;
 } ZscoreDraft;
 
-FUNCTION ZscoreDraft zscore_draft(Zscore *fold, GLOBAL const double *now, int window) {
+FUNCTION ZscoreDraft zscore_draft(Zscore *fold, GLOBAL const STORED *now, int window) {
     Moments *moments = &fold->moments;
     bool full = moments_ready(moments, now, window);
     ZscoreDraft draft = {fold->newest - moments->shift - moments_offset(moments, window),

@@ -1,0 +1,137 @@
+"""`kernelbite sweep`."""
+
+import time
+import warnings
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from kernelbite.cli._options import DateOrder, Decimal
+from kernelbite.core.errors import InputError
+
+if TYPE_CHECKING:
+    from kernelbite.apps._tables import Bars
+
+
+def _file(text: str, *names: str) -> Any:
+    return typer.Option(*names, metavar="FILE", readable=False, help=text)
+
+
+def sweep(
+    strategy: Annotated[Path, typer.Argument(metavar="STRATEGY.py", readable=False, help="It sets `target`.")],
+    bars: Annotated[list[Path], typer.Argument(metavar="BARS...", readable=False, help="A price file for each asset.")],
+    grid: Annotated[
+        list[str] | None, typer.Option(metavar="NAME=VALUES", help="a,b,c or start:stop:step, stop included.")
+    ] = None,
+    exo: Annotated[list[str] | None, typer.Option(metavar="NAME=FILE[:COLUMN]", help="An outside series.")] = None,
+    out: Annotated[Path | None, _file("Write a CSV row for each combination.")] = None,
+    delay: Annotated[int, typer.Option(metavar="BARS", help="From a signal to its trade.")] = 1,
+    fee_bps: Annotated[float, typer.Option(metavar="BPS", help="On each trade's value.")] = 5,
+    slippage_bps: Annotated[float, typer.Option(metavar="BPS", help="On each fill's price.")] = 3,
+    capital: Annotated[float, typer.Option(metavar="CASH", help="At the start.")] = 10_000,
+    days_per_year: Annotated[float, typer.Option(metavar="DAYS", help="For the yearly figures.")] = 365,
+    precision: Annotated[str, typer.Option(metavar="fp64|fp32", help="fp32 is a scan: rows are float32.")] = "fp64",
+    strict: Annotated[bool, typer.Option("--strict", help="Fail rather than fall back to the reference.")] = False,
+    probe: Annotated[bool, typer.Option("--probe", help="Print rows, bytes and time for each stage.")] = False,
+    device: Annotated[
+        str | None, typer.Option(metavar="NAME", help="auto, cuda[:N], opencl[:N], oclgrind, or ordered.")
+    ] = None,
+    top: Annotated[int, typer.Option(metavar="N", min=0, help="How many of the best rows to print.")] = 10,
+    rank: Annotated[str, typer.Option(metavar="METRIC", help="What makes a row the best.")] = "sharpe",
+    heatmap: Annotated[Path | None, _file("Draw the --rank metric over two parameters.")] = None,
+    axes: Annotated[str | None, typer.Option(metavar="X,Y", help="Those two. Default: the first that vary.")] = None,
+    equity: Annotated[Path | None, _file("Draw the best row's equity curve.")] = None,
+    trace: Annotated[Path | None, _file("Write the named nodes, position and equity at each bar, as CSV.")] = None,
+    at: Annotated[
+        list[str] | None, typer.Option(metavar="NAME=VALUE,...", help="A combination to trace. Default: the best.")
+    ] = None,
+    decimal: Decimal = None,
+    date_order: DateOrder = None,
+) -> None:
+    """Backtest a strategy for every combination of its parameters."""
+    from kernelbite import apps
+    from kernelbite.apps._sweep import grids, market, output, plots
+    from kernelbite.apps._sweep.strategy_file import load_strategy
+    from kernelbite.apps._tables import read_bars
+    from kernelbite.cli import _sweep_output as show
+    from kernelbite.strategy._expr import node_of
+    from kernelbite.strategy._job import METRICS
+
+    if rank not in METRICS:
+        raise InputError(f"--rank takes one of {', '.join(METRICS)}, not {rank!r}")
+    if (at and not trace) or (axes and not heatmap):
+        raise InputError("--at needs --trace FILE" if at and not trace else "--axes needs --heatmap FILE")
+    target, nodes = load_strategy(strategy)
+    values = grids.make_grid(_pairs("--grid", grid), [node_of(target)])
+    chosen = [grids.one_combination(_pairs("--at", each.split(",")), [node_of(target)]) for each in at or ()]
+    plotted = _axes(axes, {name: len(each) for name, each in values.items()}) if heatmap else []
+    outside = {name: _file_and_column(text) for name, text in _pairs("--exo", exo).items()}
+    inputs = [strategy, *bars, *(path for path, _ in outside.values())]
+    output.check_destinations([path for path in (out, heatmap, equity, trace) if path], inputs)
+    for path in filter(None, (heatmap, equity)):
+        plots.check_plot(path)
+
+    def read(path: Path) -> "Bars":
+        return read_bars(path, decimal=decimal, date_order=date_order)
+
+    assets = dict(zip(market.names_of(bars), map(read, bars), strict=True))
+    options: dict[str, Any] = {
+        "exo": {name: _only(read(path), path, column) for name, (path, column) in outside.items()},
+        **{"delay": delay, "fee_bps": fee_bps, "slippage_bps": slippage_bps, "capital": capital},
+        **{"precision": precision, "strict": strict, "device": device},
+    }
+    with warnings.catch_warnings(action="default"):
+        warnings.showwarning = lambda message, *_, **__: typer.echo(f"kernelbite: {message}", err=True)
+        start = time.perf_counter()
+        with show.progress("Sweeping") as advance:
+            result = apps.sweep(target, assets, values, days_per_year=days_per_year, progress=advance, **options)
+        seconds, table = time.perf_counter() - start, result.table
+        if out:
+            with show.progress(f"Writing {out}") as advance:
+                output.write_csv(out, table, advance)
+        best = output.best_rows(table, rank, max(top, 1))
+        show.summary(result, seconds, best[:top], rank, probe=probe)
+        winner = {name: float(best[name].iloc[0]) for name in values}
+        if heatmap:
+            plots.draw_heat_map(heatmap, table, plotted, rank, [name for name in values if name not in plotted])
+        if equity:
+            title = ", ".join(f"{name}={value:g}" for name, value in winner.items())
+            plots.draw_equity(equity, apps.trace(target, assets, [winner], **options)[0]["equity"], title)
+        if trace:
+            chosen = chosen or [winner]
+            output.write_traces(trace, chosen, apps.trace(target, assets, chosen, nodes=nodes, **options))
+
+
+def _pairs(option: str, texts: list[str] | None) -> dict[str, str]:
+    pairs: dict[str, str] = {}
+    for text in texts or ():
+        name, equals, value = (part.strip() for part in text.partition("="))
+        if not (name and equals):
+            raise InputError(f"{option} takes a name, = and a value, not {text!r}")
+        if name in pairs:
+            raise InputError(f"{option} gives {name} twice")
+        pairs[name] = value
+    return pairs
+
+
+def _file_and_column(text: str) -> tuple[Path, str | None]:
+    file, _, column = text.rpartition(":")
+    if not Path(text).exists() and file and Path(file).exists():
+        return Path(file), " ".join(column.lower().split())
+    return Path(text), None
+
+
+def _only(table: "Bars", path: Path, column: str | None) -> "Bars":
+    if column is None:
+        return table
+    if column not in table.columns:
+        raise InputError(f"unknown column {column!r}: {path} has {', '.join(table.columns)}")
+    return type(table)(table.time, {column: table.columns[column]})
+
+
+def _axes(text: str | None, counts: dict[str, int]) -> list[str]:
+    names = [name.strip() for name in text.split(",")] if text else sorted(counts, key=lambda n: counts[n] == 1)[:2]
+    if len(names) != 2 or len(counts.keys() & set(names)) != 2:
+        raise InputError(f"a heat map needs two parameters, as --axes X,Y; the grid has {', '.join(counts) or 'none'}")
+    return names

@@ -1,0 +1,61 @@
+"""What `kernelbite sweep` prints."""
+
+import contextlib
+import sys
+import time
+from collections.abc import Callable, Iterator
+
+import pandas as pd
+import rich.progress
+import typer
+from rich.console import Console
+
+from kernelbite.apps import SweepResult
+
+_QUIET_SECONDS = 1.0
+_SECONDS_BETWEEN_LINES = 5.0
+
+
+@contextlib.contextmanager
+def progress(text: str) -> Iterator[Callable[[int, int], None]]:
+    """Nothing for a short job. For a long one, a bar on a terminal, and in a log a line now and then."""
+    columns = rich.progress.Progress.get_default_columns()[1:]
+    label = rich.progress.TextColumn("{task.description}", markup=False)
+    bar = rich.progress.Progress(label, *columns, console=Console(stderr=True), transient=True)
+    task, due = bar.add_task(text), time.monotonic() + _QUIET_SECONDS
+
+    def advance(done: int, total: int) -> None:
+        nonlocal due
+        bar.update(task, completed=done, total=total)
+        if 0 < done < total and time.monotonic() >= due:
+            due = time.monotonic() + _SECONDS_BETWEEN_LINES
+            if sys.stderr.isatty():
+                bar.start()
+            else:
+                typer.echo(f"{text}: {done:,} of {total:,} ({done / total:.0%})", err=True)
+
+    try:
+        yield advance
+    finally:
+        if bar.live.is_started:
+            bar.stop()
+
+
+def summary(result: SweepResult, seconds: float, best: pd.DataFrame, rank: str, *, probe: bool) -> None:
+    count = len(result.table)
+    typer.echo(f"{count:,} {'backtest' if count == 1 else 'backtests'} in {seconds:.2f} s on {result.device}")
+    if result.fallback:
+        typer.echo(f"fallback: {result.fallback}")
+    if result.precision == "fp32":
+        typer.echo("precision: fp32, a scan with rows stored as float32. Confirm its best rows in fp64")
+    if probe and (found := result._probe):
+        typer.echo(f"\n{'stage':<14}{'rows':>14}{'bytes':>18}{'ms':>12}")
+        for stage in found.stages:
+            typer.echo(f"{stage.name:<14}{stage.rows:>14,}{stage.bytes:>18,}{stage.seconds * 1e3:>12,.2f}")
+        typer.echo(f"slices: {found.slices:,}; rows took at most {found.row_bytes:,} bytes of the {found.guard:,} allowed")
+    elif probe:
+        typer.echo("no stage ran on a device, so there is nothing to probe")
+    if not result.table["trades"].any():
+        typer.echo("no combination traded: is a window longer than the bars, or a series missing throughout?")
+    if len(best):
+        typer.echo(f"\nbest by {rank}:\n{best.to_string(index=False, float_format='{:.6g}'.format)}")

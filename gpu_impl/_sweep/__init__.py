@@ -1,0 +1,1 @@
+"""The sweep on a device: which nodes become rows, the code generated for them, and the three stages."""
