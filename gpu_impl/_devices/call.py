@@ -49,9 +49,15 @@ class Call:
         threads: int,
         group: int,
         *args: Memory | np.generic,
+        real: DTypeLike | None = None,
         defines: Mapping[str, object] | None = None,
     ) -> None:
-        """Run `kernel` from `file`. Threads are rounded up to whole groups; with none, nothing runs."""
+        """Run `kernel` from `file`. Threads are rounded up to whole groups; with none, nothing runs.
+
+        `real` is the float or complex type that decides what the kernel's `real` is.
+        """
+        if real is not None:
+            defines = {"REAL_BITS": np.finfo(np.dtype(real)).bits, **(defines or {})}
         options = (*self.device.strict_options, *(f"-D{name}={value}" for name, value in (defines or {}).items()))
         source = portable_source(file, self.device.language, options)
         if threads:
@@ -70,6 +76,8 @@ class _CupyCall(Call):
     def adopt(self, array: Any) -> Any:
         import cupy
 
+        if not hasattr(array, "__dlpack_device__") or array.__dlpack_device__()[0] not in _DLPACK_CUDA:
+            raise InputError(f"the first input is on {self.device.spec}, so all must be")
         return array if isinstance(array, cupy.ndarray) else _from_dlpack(cupy, array)
 
     def input(self, array: Any) -> Memory:
@@ -88,6 +96,10 @@ class _PyopenclCall(Call):
         self._queue = queue
 
     def adopt(self, array: Any) -> Any:
+        import pyopencl.array
+
+        if not isinstance(array, pyopencl.array.Array) or array.context != self._queue.context:
+            raise InputError("the first input is a pyopencl array, so all must be, in the same context")
         return array
 
     def input(self, array: Any) -> Memory:

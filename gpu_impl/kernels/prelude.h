@@ -2,6 +2,7 @@
 #ifdef __CUDACC__
 
 typedef long long i64;
+typedef unsigned long long u64;
 #define KERNEL extern "C" __global__
 #define FUNCTION static __device__ __forceinline__
 #define GLOBAL
@@ -15,12 +16,17 @@ typedef long long i64;
 #define LOCAL_ID ((int)threadIdx.x)
 #define MISSING __longlong_as_double(0x7ff8000000000000LL)
 #define ENDLESS __longlong_as_double(0x7ff0000000000000LL)
+#define BITS_OF_FLOAT(x) __float_as_int(x)
+#define FLOAT_OF_BITS(x) __int_as_float(x)
+#define BITS_OF_DOUBLE(x) __double_as_longlong(x)
+#define DOUBLE_OF_BITS(x) __longlong_as_double(x)
 
 #else
 
 #pragma OPENCL EXTENSION cl_khr_fp64 : enable
 #pragma OPENCL FP_CONTRACT OFF
 typedef long i64;
+typedef unsigned long u64;
 #define KERNEL __kernel
 #define FUNCTION static inline __attribute__((always_inline))
 #define GLOBAL __global
@@ -34,10 +40,30 @@ typedef long i64;
 #define LOCAL_ID ((int)get_local_id(0))
 #define MISSING as_double(0x7ff8000000000000L)
 #define ENDLESS as_double(0x7ff0000000000000L)
+#define BITS_OF_FLOAT(x) as_int(x)
+#define FLOAT_OF_BITS(x) as_float(x)
+#define BITS_OF_DOUBLE(x) as_long(x)
+#define DOUBLE_OF_BITS(x) as_double(x)
 
 #endif
 
 // The type of a series in memory. Arithmetic on it is always in double.
 #ifndef STORED
 #define STORED double
+#endif
+
+typedef unsigned int u32;
+
+// A kernel written over `real` is built once for each width. A literal that is not whole needs a cast, as in
+// `(real)0.5`: without one, the float32 build would compute in double.
+#if REAL_BITS == 32
+typedef float real;
+typedef int real_bits;
+#define BITS_OF(x) BITS_OF_FLOAT(x)
+#define REAL_OF(x) FLOAT_OF_BITS(x)
+#elif REAL_BITS == 64
+typedef double real;
+typedef i64 real_bits;
+#define BITS_OF(x) BITS_OF_DOUBLE(x)
+#define REAL_OF(x) DOUBLE_OF_BITS(x)
 #endif
