@@ -81,7 +81,7 @@ class Baseline:
 
     def target_of(self, bug: Bug) -> Target:
         """A bug in a kernel meets the tests that launch its program; one in host code meets all."""
-        holders = {digest for digest, program in self.programs.items() if bug.patch.old in program.source.text}
+        holders = {digest for digest, program in self.programs.items() if program.patched(bug.patch)}
         patch = bug.patch if not holders else Patch(bug.patch.file, bug.patch.old, bug.patch.new, host=False)
         target = Target(bug.mutant, needs_checker=bool(self.sightings.on_cpu), patch=patch, fresh=patch.host)
         for test, run in self.runs.items():

@@ -1,6 +1,7 @@
 """Planting a hand-written bug: in a kernel's text at the compile step, or in a Python module as it is imported."""
 
 import importlib.machinery
+import re
 from dataclasses import dataclass
 from pathlib import Path
 from types import CodeType
@@ -17,6 +18,12 @@ class Patch:
 
     def apply(self, text: str) -> str:
         return text.replace(self.old, self.new)
+
+    def apply_to_spliced(self, text: str) -> str:
+        """For a text in which `#line` names the file of each stretch: the same words in another file are left alone."""
+        ours = re.compile(rf'#line \d+ "{re.escape(self.file.as_posix())}"')
+        stretches = re.split(r"^(?=#line )", text, flags=re.MULTILINE)
+        return "".join(self.apply(stretch) if ours.match(stretch) else stretch for stretch in stretches)
 
 
 def patch_imports(patch: Patch) -> None:

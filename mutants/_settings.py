@@ -32,6 +32,7 @@ class Project:
     """No single file or test was picked out."""
     waivers: Path
     bugs: Path
+    """A file, or a folder of files, as is `waivers`."""
     min_score: float = 100.0
     max_waived: float = 100.0
 
@@ -137,7 +138,7 @@ def read_toml(path: Path) -> dict[str, Any]:
 
 def _ours(paths: Sequence[str], whole: bool) -> Project:
     arguments = (*suite_arguments(), *(paths or [str(SUITE)]))
-    waivers, bugs = _CATALOGUE / "waivers.toml", _CATALOGUE / "bugs.toml"
+    waivers, bugs = _CATALOGUE / "waivers", _CATALOGUE / "bugs"
     return Project(_SOURCES, arguments, tuple(paths), whole, waivers, bugs, min_score=95.0, max_waived=5.0)
 
 

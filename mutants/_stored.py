@@ -63,9 +63,13 @@ def _position(text: str, offset: int) -> tuple[int, int]:
 
 
 def _entries(path: Path, table: str, keys: tuple[str, ...]) -> list[dict[str, str]]:
-    """The file's `[[table]]` entries. Each has exactly `keys`, and the first of them is unique."""
-    if not path.exists():
-        return []
+    """The `[[table]]` entries of a file or a folder's files. Each has exactly `keys`; the first of them is unique."""
+    seen: set[str] = set()
+    files = sorted(path.glob("*.toml")) if path.is_dir() else [path] if path.exists() else []
+    return [entry for file in files for entry in _entries_of_file(file, table, keys, seen)]
+
+
+def _entries_of_file(path: Path, table: str, keys: tuple[str, ...], seen: set[str]) -> list[dict[str, str]]:
     content = read_toml(path)
     version, entries = content.pop("version", None), content.pop(table, [])
     if version != VERSION:
@@ -73,7 +77,6 @@ def _entries(path: Path, table: str, keys: tuple[str, ...]) -> list[dict[str, st
         raise InputError(f"{path} {found}; this kernelbite reads files that start with `version = {VERSION}`")
     if content or not isinstance(entries, list) or not all(isinstance(entry, dict) for entry in entries):
         raise InputError(f"{path} must hold only `version` and [[{table}]] entries")
-    seen = set()
     for number, entry in enumerate(entries, 1):
         where = f"{path}: {table} {entry.get(keys[0], f'number {number}')}"
         if unknown := entry.keys() - set(keys):

@@ -1,7 +1,6 @@
 """A trial: each launch that can reach the mutant runs with it, under loop budgets and whatever else keeps it safe."""
 
 import contextlib
-import dataclasses
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NoReturn
@@ -102,15 +101,14 @@ class Planter:
     def _plan(self, device: Device, source: Source, kernel: str, planted: bool) -> _Plan:
         trial, variant = self._trial, self._launcher.variant
         patch = trial.patch if planted else None
-        if patch is not None and not patch.host and patch.old in source.text:
-            patched = dataclasses.replace(source, text=patch.apply(source.text))
+        program = self._programs.get(device, source)
+        if patch is not None and not patch.host and (patched := program.patched(patch)):
             try:
-                program = self._programs.get(device, patched, original=source)
+                program = self._programs.get(device, patched, patch)
             except KernelbiteError:
                 device.module(patched)  # if the compiler rejects it too, the bug is invalid
                 raise
             return _Plan(program, variant(program, switched=False), live=True, steers=True)
-        program = self._programs.get(device, source)
         switched = self._schemata and source.digest not in trial.singly
         # The clean run has compiled the recording form already. The checker is spared its stores.
         sound = variant(program, switched=switched, record=switched and device.kind != "checker")

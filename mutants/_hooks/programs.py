@@ -12,6 +12,7 @@ from kernelbite.gpu_impl._devices.device import Device
 from kernelbite.gpu_impl._devices.source import PRELUDE, Source
 from kernelbite.mutants._clock import Clock, Doing
 from kernelbite.mutants._messages import Scope, Setup
+from kernelbite.mutants._patches import Patch
 from kernelbite.mutants._sites.program import Program
 
 _HOOKS = Path(__file__).resolve().parent
@@ -56,27 +57,27 @@ class Programs:
             return _counts(PRELUDE, not PRELUDE.is_relative_to(self._setup.scope.root), self._setup.scope)
         return source.text in self._hints
 
-    def get(self, device: Device, source: Source, *, original: Source | None = None) -> Program:
-        """`original` is given for a patched source, which needs loop budgets and no mutants."""
+    def get(self, device: Device, source: Source, patch: Patch | None = None) -> Program:
+        """`patch` is given for a patched source, which needs loop budgets and no mutants."""
         if source.digest not in self._known:
             if (self._setup.folder / f"{source.digest}.program").exists():
                 self._known[source.digest] = load_program(self._setup.folder, source.digest)
             else:
                 with self._clock.aside(Doing.COMPILING):
-                    self._known[source.digest] = self._analyse(device, source, original)
+                    self._known[source.digest] = self._analyse(device, source, patch)
         return self._known[source.digest]
 
-    def _analyse(self, device: Device, source: Source, original: Source | None) -> Program:
+    def _analyse(self, device: Device, source: Source, patch: Patch | None) -> Program:
         from kernelbite.mutants._sites.analysis import analyse
         from kernelbite.mutants._sites.tracing import Tracer
 
         libraries = [Path(sys.modules[name].__path__[0]) for name in _HOOKED if name in sys.modules]
         program = analyse(
             source,
-            Tracer(self._setup.scope.root, libraries=[PRELUDE, *libraries]),
-            operators=() if original else self._setup.operators,
+            Tracer(self._setup.scope.root, libraries=[PRELUDE, *libraries], patch=patch),
+            operators=() if patch else self._setup.operators,
             predefined=device.macros(),
-            hints=self._hints.get((original or source).text, ()),
+            hints=self._hints.get(source.text, ()),
         )
         write_whole(self._setup.folder / f"{source.digest}.program", pickle.dumps(program))
         return program

@@ -90,8 +90,8 @@ class _Analysis:
             )
             for site in sites
         }
-        undefined = frozenset(self._expanded.assumed_undefined)
-        return Program(self._source, final, tuple(self._unmutated), self._files, undefined, plan)
+        undefined, included = frozenset(self._expanded.assumed_undefined), frozenset(self._expanded.included)
+        return Program(self._source, final, tuple(self._unmutated), self._files, undefined, plan, included)
 
     def _report_errors(self) -> None:
         errors = self._parsed.errors

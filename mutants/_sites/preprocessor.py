@@ -30,6 +30,7 @@ class Expanded:
     headers: list[str] = field(default_factory=list)
     """Includes that are left to the compiler."""
     assumed_undefined: set[str] = field(default_factory=set)
+    included: set[Path] = field(default_factory=set)
 
 
 def preprocess(source: Source, tracer: Tracer, predefined: Mapping[str, str], hints: Sequence[Path]) -> Expanded:
@@ -151,6 +152,7 @@ class _Preprocessor:
                 file = self._tracer.read(path)
             except OSError as error:
                 raise line[0].error(f"cannot read the header {spelled}: {error}") from None
+            self._result.included.add(path)
             self._read_file(file, (*within, path))
 
     def _pass_on(self, spelled: str, at: Token) -> None:

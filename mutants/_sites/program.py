@@ -1,10 +1,13 @@
 """A program's mutants, and the texts that plant them. Plain data: it can be pickled, and needs no libclang."""
 
 import dataclasses
+import hashlib
 from dataclasses import dataclass, field
+from pathlib import Path
 
 from kernelbite.gpu_impl._devices.source import Source
 from kernelbite.mutants._model import Mutant, Unmutated
+from kernelbite.mutants._patches import Patch
 from kernelbite.mutants._sites import rendering
 from kernelbite.mutants._sites.plan import Change, Plan
 
@@ -38,6 +41,18 @@ class Program:
     assumed_undefined: frozenset[str]
     """Macros that an `#if` asked about and nobody defined. If the device defines one, pass it as `predefined`."""
     plan: Plan = field(repr=False)
+    included: frozenset[Path]
+    """The headers that were read in."""
+
+    def patched(self, patch: Patch) -> Source | None:
+        """The source with a hand-written bug in it, or None if the bug is in no part of it."""
+        source = self.source
+        text = patch.apply_to_spliced(source.text) if source.portable else patch.apply(source.text)
+        if text != source.text:
+            return dataclasses.replace(source, text=text)
+        # A header is patched as it is read. The comment only gives the source a digest of its own.
+        tag = hashlib.sha256(repr(patch).encode()).hexdigest()
+        return dataclasses.replace(source, text=f"{text}\n// {tag}\n") if patch.file in self.included else None
 
     @property
     def words(self) -> int:

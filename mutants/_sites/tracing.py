@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from kernelbite.gpu_impl._devices.source import KERNELS
+from kernelbite.mutants._patches import Patch
 from kernelbite.mutants._sites.lexer import File, Lexeme, Span, lex
 
 _SUFFIXES = (".py", ".cl", ".cu", ".cuh", ".h", ".hpp", ".clh", ".ocl", ".inc")
@@ -48,7 +49,8 @@ class _Run(NamedTuple):
 class Tracer:
     """Finds and names the files in which a program was spelled. It reads each file once."""
 
-    def __init__(self, root: Path, *, libraries: Sequence[Path] = ()) -> None:
+    def __init__(self, root: Path, *, libraries: Sequence[Path] = (), patch: Patch | None = None) -> None:
+        self._patch = patch
         self._root = root.resolve()
         self._libraries = [path.resolve() for path in libraries]
         self._files: dict[Path, File] = {}
@@ -72,6 +74,7 @@ class Tracer:
         path = path.resolve()
         if path not in self._files:
             text = path.read_text(encoding="utf-8", errors="replace")
+            text = self._patch.apply(text) if self._patch and self._patch.file == path else text
             label = self.label(path)
             ours = path.is_relative_to(KERNELS)
             identity = f"kernelbite/{path.relative_to(KERNELS).as_posix()}" if ours else label.removeprefix("src/")

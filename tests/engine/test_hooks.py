@@ -91,9 +91,11 @@ def test_it(factor):
     assert run(kernel, doubled).tolist() == (2 * X * factor + 0.5).tolist()
 ''',
     )
-    run = project.run("mutate", "--operator", "arithmetic")
+    project.bugs(("unscaled", "include/scale.h", "v * FACTOR", "v"))
+    run = project.run("mutate", "--operator", "arithmetic", "--operator", "unscaled")
     assert run.status == 0, run.output
-    assert sorted((mutant["file"], mutant["line"]) for mutant in run.mutants) == [
+    assert run.verdicts("unscaled") == {"unscaled": "killed"}
+    assert sorted((mutant["file"], mutant["line"]) for mutant in run.mutants if mutant["id"] != "unscaled") == [
         ("include/scale.h", "return v * FACTOR;"),
         ("test_it.py", "out[get_global_id(0)] = scale(x[get_global_id(0)]) + 0.5;"),
     ]

@@ -1,4 +1,4 @@
-"""Its replacement: gaps in the data, and the very bits of the same sums done in Python."""
+"""Its replacement: gaps and subnormals in the data, and the very bits of the same sums done in Python."""
 
 import math
 
@@ -19,9 +19,9 @@ def reference(window, weights, most_gaps):
 
 
 @pytest.mark.bites("epsilon", "fmad", "nan-count", kernel="smooth")
-@pytest.mark.parametrize("most_gaps", [0, 1])
-def test_same_bits_with_gaps(most_gaps):
-    x = np.random.default_rng(1).normal(100, 1, 200)
+@pytest.mark.parametrize(("most_gaps", "scale"), [(0, 1.0), (1, 1.0), (1, 1e-312)])
+def test_same_bits_with_gaps(most_gaps, scale):
+    x = np.random.default_rng(1).normal(100, 1, 200) * scale
     x[[0, 50, 51, 120, 199]] = np.nan
     weights = np.array([0.3, 0.7, 1.1, 1.9])
     expected = [reference(window, weights, most_gaps) for window in np.lib.stride_tricks.sliding_window_view(x, 4)]
