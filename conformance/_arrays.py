@@ -29,17 +29,17 @@ def is_bfloat16(array: object) -> bool:
     return str(dtype) == "torch.bfloat16"
 
 
-def _belongs(array: object, module: str, name: str) -> bool:
+def belongs(array: object, module: str, name: str) -> bool:
     kind = getattr(sys.modules.get(module), name, None)
     return kind is not None and isinstance(array, kind)
 
 
 def _fetch(array: Any) -> NDArray[Any]:
-    if _belongs(array, "cupy", "ndarray"):
+    if belongs(array, "cupy", "ndarray"):
         return np.asarray(array.get())
-    if _belongs(array, "pyopencl.array", "Array"):
+    if belongs(array, "pyopencl.array", "Array"):
         return _from_pyopencl(array)
-    if _belongs(array, "torch", "Tensor"):
+    if belongs(array, "torch", "Tensor"):
         tensor = array.detach().cpu().resolve_conj().resolve_neg()
         return np.asarray((tensor.float() if is_bfloat16(array) else tensor).numpy())
     if isinstance(array, list | tuple):

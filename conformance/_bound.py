@@ -20,7 +20,10 @@ LIMITS = np.dtype([(name, "<f8") for name in ("nearest", "rest", "allowed", "low
 
 @dataclass(frozen=True, kw_only=True)
 class Bound:
-    """The error allowed: the sum of three terms. The float nearest to the exact value always passes."""
+    """The error allowed: the sum of three terms. The float nearest to the exact value always passes.
+
+    Each part of a complex value is allowed that much, and its size is the modulus.
+    """
 
     ulps: float = 0
     """In units of the last place of the exact value, as rounded to the output's type."""
@@ -50,23 +53,29 @@ def limits(
     arguments: Mapping[str, Any],
     part: Any = ...,
 ) -> NDArray[Any]:
-    """`LIMITS` for `exact[part]`, where `exact` is the result of that call and the op's output has type `dtype`."""
+    """`LIMITS` for `exact[part]`, where `exact` is the result of that call and the op's output has type `dtype`.
+
+    A complex output gains a last axis, as in `parts`.
+    """
+    is_complex = dtype.kind == "c"
 
     def evaluated(name: str, term: object, kind: type) -> NDArray[Any]:
         values: NDArray[Any] = np.asarray(term(*copies(inputs), **arguments) if callable(term) else term, kind)
         try:
-            return np.asarray(np.broadcast_to(values, exact.shape)[part])
+            values = np.asarray(np.broadcast_to(values, exact.shape)[part])
+            return np.stack([values, values], axis=-1) if is_complex else values
         except ValueError:
             raise InputError(f"the bound's {name} has shape {values.shape}, and the output {exact.shape}") from None
 
     absolute = evaluated("absolute", bound.absolute, float)
     gives_up = evaluated("may_be_nan", bound.may_be_nan or False, bool)
     with np.errstate(all="ignore"):
-        nearest, rest = _split(exact[part], dtype)
+        dtype = np.finfo(dtype).dtype if dtype.kind in "fc" else np.dtype(float)
+        nearest, rest = _split(_exact_parts(exact[part]) if is_complex else exact[part], dtype)
         finite = np.isfinite(nearest)
         if (bad := finite & ~gives_up & ~(np.isfinite(absolute) & (absolute >= 0))).any():
             raise InputError(f"the bound's absolute is {absolute[bad][0]} where the exact value is {nearest[bad][0]}")
-        size = np.abs(nearest)
+        size = np.hypot(nearest[..., :1], nearest[..., 1:]) if is_complex else np.abs(nearest)
         # The largest float has no neighbour above it.
         ulp = np.spacing(np.minimum(size.astype(dtype), np.nextafter(np.finfo(dtype).max, dtype.type(0))))
         allowed = np.where(finite, bound.ulps * ulp.astype(float) + bound.relative * size + absolute, 0.0)
@@ -77,6 +86,11 @@ def limits(
         table["lower"] = np.where(finite, -_highest(-nearest, -rest, allowed), overflow)
         table["upper"] = np.where(finite, _highest(nearest, rest, allowed), overflow)
     return table
+
+
+def parts(array: NDArray[Any]) -> NDArray[Any]:
+    """A complex array with a last axis of its real and imaginary part. Any other, as it is."""
+    return np.stack([array.real, array.imag], axis=-1) if array.dtype.kind == "c" else array
 
 
 def outside(table: NDArray[Any], actual: NDArray[Any]) -> NDArray[np.bool_]:
@@ -90,6 +104,10 @@ def errors(table: NDArray[Any], actual: NDArray[Any]) -> Floats:
         return np.asarray(np.abs((actual - table["nearest"]) - table["rest"]))
 
 
+def _exact_parts(exact: NDArray[Any]) -> NDArray[Any]:
+    return np.array([(value.real, value.imag) for value in np.ravel(exact)], object).reshape(*np.shape(exact), 2)
+
+
 def _split(exact: NDArray[Any], dtype: np.dtype[Any]) -> tuple[Floats, Floats]:
     """Each number as the nearest value of `dtype`, and what is left over."""
     values = np.ravel(exact).tolist()
@@ -98,7 +116,9 @@ def _split(exact: NDArray[Any], dtype: np.dtype[Any]) -> tuple[Floats, Floats]:
         pairs = zip(values, nearest.tolist(), strict=True)
         rest = np.array([float(value - type(value)(near)) if math.isfinite(near) else 0.0 for value, near in pairs])
     except TypeError as error:
-        raise InputError(f"exact must return real numbers, such as mpmath's or fractions: {error}") from None
+        raise InputError(
+            f"exact must return real numbers for a real output, such as mpmath's or fractions: {error}"
+        ) from None
     return nearest.reshape(np.shape(exact)), rest.reshape(np.shape(exact))
 
 

@@ -12,7 +12,7 @@ from kernelbite.core.errors import InputError
 
 Inputs = tuple[NDArray[Any], ...]
 
-CHECKS = ("bar_by_bar", "error", "memory")
+CHECKS = ("bar_by_bar", "error", "memory", "gradient")
 
 _FILLER = 0x3C
 """Between the elements of a strided copy: a finite float, so that ignoring the strides gives wrong numbers."""
@@ -30,15 +30,21 @@ class Case:
     vacuous: bool = False
     """The output is meant to be empty or all NaN. Otherwise that is a failure."""
     checks: Collection[str] | None = None
-    """The tests that it joins, of `bar_by_bar`, `error` and `memory`. None: all."""
+    """The tests that it joins, of `bar_by_bar`, `error`, `memory` and `gradient`. None: all."""
     lookback: int | None = None
     """For a long series: how many earlier bars a bar depends on. `exact` then checks a seeded sample of bars."""
+    grad: NDArray[Any] | Inputs | None = None
+    """The upstream gradient, or a tuple with one for each output. None: seeded ones."""
+    kinks: bool = False
+    """The inputs are meant to lie on a kink. Otherwise the gradient test warns of one."""
 
     def __post_init__(self) -> None:
         if not isinstance(self.name, str) or not re.fullmatch(r"[\w.+-]+", self.name, re.ASCII):
             raise InputError(f"a case's name is letters, digits and . + - _, so that -k can pick it; got {self.name!r}")
         if not callable(self.inputs):
             _as_tuple(self.name, self.inputs)
+        if self.grad is not None:
+            _as_tuple(self.name, self.grad, "grad")
         if not isinstance(self.arguments, Mapping):
             raise InputError(f"case {self.name}: arguments is a dict of keyword arguments, not {self.arguments!r}")
         if self.checks is not None and not (self.checks and set(self.checks) <= set(CHECKS)):
@@ -50,6 +56,10 @@ class Case:
 def inputs_of(case: Case) -> Inputs:
     """The one way by which a case's arrays reach the tests."""
     return _as_tuple(case.name, case.inputs() if callable(case.inputs) else case.inputs)
+
+
+def joins(case: Case, check: str) -> bool:
+    return case.checks is None or check in case.checks
 
 
 def copies(inputs: Inputs) -> Inputs:
@@ -66,10 +76,10 @@ def _strided_copy(array: NDArray[Any]) -> NDArray[Any]:
     return copy
 
 
-def _as_tuple(name: str, inputs: object) -> Inputs:
+def _as_tuple(name: str, inputs: object, field: str = "inputs") -> Inputs:
     arrays = inputs if isinstance(inputs, tuple) else (inputs,)
     for array in arrays:
         if type(array) is not np.ndarray or array.dtype.hasobject:
             kind = "an array of objects" if type(array) is np.ndarray else f"a {type(array).__name__}"
-            raise InputError(f"case {name}: inputs is a plain NumPy array of numbers, or a tuple of them; got {kind}")
+            raise InputError(f"case {name}: {field} is a plain NumPy array of numbers, or a tuple of them; got {kind}")
     return arrays

@@ -2,57 +2,80 @@
 
 import os
 import shlex
+import warnings
 from typing import Any
 
 import numpy as np
 import pytest
 from numpy.typing import NDArray
 
-from kernelbite.conformance._bound import errors, outside
-from kernelbite.conformance._case import copies
+from kernelbite.conformance._bound import errors, outside, parts
+from kernelbite.conformance._case import copies, joins
 from kernelbite.conformance._compare import assert_bit_identical, difference, is_vacuous
+from kernelbite.conformance._gradient import Arrays
 from kernelbite.conformance._hints import hint
 from kernelbite.conformance._suite import SUITE
 from kernelbite.conformance._trial import Trial
 from kernelbite.gpu_impl._devices.choice import VARIABLE
 from kernelbite.gpu_impl._devices.guards import watching_memory
 
-__all__ = ["assert_bit_identical", "bar_by_bar", "error", "memory", "replay"]
+__all__ = ["assert_bit_identical", "bar_by_bar", "error", "gradient", "memory", "replay"]
 
 
 def bar_by_bar(trial: Trial, *, runs: int = 2) -> str:
     """The bits of `ordered`, every time."""
     for run in range(runs):
-        if finding := _compare(trial, trial.run(), rerun=run > 0):
+        if finding := _compare(trial, trial.run_all(), rerun=run > 0):
             return finding
     return ""
 
 
 def error(trial: Trial) -> str:
     """Within the bound of `exact`, with NaN in the same places."""
-    actual = trial.run()
-    if unfit := _unfit(trial, actual):
+    outputs = trial.run_all()
+    if unfit := _unfit(trial, outputs):
         return unfit
-    table = trial.limits
-    if trial.bars is not None:
-        actual = actual[..., trial.bars]
-    wrong = outside(table, actual)
-    return _out_of_bounds(trial, actual, wrong) if wrong.any() else ""
+    for number, (output, table) in enumerate(zip(outputs, trial.all_limits, strict=True)):
+        actual = parts(output if trial.bars is None else output[..., trial.bars])
+        if (wrong := outside(table, actual)).any():
+            return _out_of_bounds(trial, number, actual, wrong)
+    return ""
+
+
+def gradient(trial: Trial) -> str:
+    """The bits of the `ordered` backward, and within the bound of differentiated `exact`."""
+    results = []
+    for row, upstream in enumerate(trial.upstreams):
+        results.append(trial.run_backward(upstream))
+        if finding := _compare_gradients(trial, results[-1], row):
+            return finding
+    if not joins(trial.case, "gradient"):
+        return ""
+    if finding := trial.judge.finding(results):
+        return f"{finding}\n  ordered gives the same values: do the two share a mistake?"
+    if not trial.case.vacuous and (vacuity := trial.judge.vacuity()):
+        return f"{vacuity}; leave gradient out of the checks of case {trial.case.name}"
+    if not trial.case.kinks and (kinks := trial.judge.kinks()):
+        warnings.warn(f"{kinks}. If case {trial.case.name} means that, say kinks=True", stacklevel=1)
+    return ""
 
 
 def memory(trial: Trial) -> str:
-    """No write outside the output, none to an input, and none left out."""
-    inputs = copies(trial.inputs)
+    """No write outside the output, none to an input, and none left out; in the backward too."""
+    upstream = trial.upstreams[0] if trial.op.gradient else ()
+    inputs, grad = copies(trial.inputs), copies(upstream)
     with watching_memory() as findings:
-        actual = trial.run(inputs)
-    for number, (after, before) in enumerate(zip(inputs, trial.inputs, strict=True), 1):
+        actual = trial.run_all(inputs)
+        gradients = trial.run_backward(grad, inputs) if grad else None
+    for number, (after, before) in enumerate(zip(inputs + grad, trial.inputs + upstream, strict=True), 1):
         if after.tobytes() != before.tobytes():
             found = difference(after, before)
-            findings.append(f"a write to the caller's input {number}" + (f", first at {found.index}" if found else ""))
+            name = f"input {number}" if number <= len(inputs) else "grad"
+            findings.append(f"a write to the caller's {name}" + (f", first at {found.index}" if found else ""))
     if findings:
         return "\n  ".join([f"{_title(trial)} misuses memory", *findings])
     # A read from a guard band leaves no trace but a wrong value.
-    return _compare(trial, actual, rerun=False)
+    return _compare(trial, actual, rerun=False) or (_compare_gradients(trial, gradients, 0) if gradients else "")
 
 
 def replay(trial: Trial, item: pytest.Item) -> str:
@@ -67,52 +90,76 @@ def replay(trial: Trial, item: pytest.Item) -> str:
     return shlex.join(words) + ("  # and the same --bars" if trial.from_series else "")
 
 
-def _compare(trial: Trial, actual: NDArray[Any], *, rerun: bool) -> str:
-    try:
-        assert_bit_identical(actual, trial.expected, vacuous_ok=trial.case.vacuous, label=repr(trial))
-    except AssertionError as failure:
-        return _unfit(trial, actual) or _differs(trial, actual, rerun=rerun) or repr(failure)
+def _compare(trial: Trial, outputs: Arrays, *, rerun: bool) -> str:
+    if unfit := _unfit(trial, outputs):
+        return unfit
+    for number, (actual, expected) in enumerate(zip(outputs, trial.outputs, strict=True)):
+        try:
+            assert_bit_identical(actual, expected, vacuous_ok=True, label=repr(trial))
+        except AssertionError as failure:
+            return _differs(trial, number, actual, rerun=rerun) or repr(failure)
     return ""
 
 
-def _title(trial: Trial) -> str:
-    return f"{trial} on {trial.op.device_name()}" if trial.op.device_name else repr(trial)
+def _compare_gradients(trial: Trial, gradients: Arrays, row: int) -> str:
+    title, expected = f"the backward of {_title(trial)}", trial.gradients[row]
+    if len(gradients) != len(expected):
+        return f"{title} gives {len(gradients)} gradients, expected {len(expected)}"
+    for number, (got, want) in enumerate(zip(gradients, expected, strict=True), 1):
+        try:
+            assert_bit_identical(got, want, vacuous_ok=True, label=f"gradient {number} from {title}")
+        except AssertionError as failure:
+            return str(failure)
+    return ""
 
 
-def _unfit(trial: Trial, actual: NDArray[Any]) -> str:
+def _title(trial: Trial, output: int | None = None) -> str:
+    title = f"{trial} on {trial.op.device_name()}" if trial.op.device_name else repr(trial)
+    return f"output {output + 1} of {title}" if output is not None and len(trial.outputs) > 1 else title
+
+
+def _unfit(trial: Trial, outputs: Arrays) -> str:
     """Why comparing values would mean nothing."""
-    expected = trial.expected
-    if actual.shape != expected.shape or actual.dtype != expected.dtype:
-        got, want = (f"{array.dtype} of shape {array.shape}" for array in (actual, expected))
-        return f"{_title(trial)} gives {got}, expected {want}"
-    if not trial.case.vacuous and is_vacuous(expected) and is_vacuous(actual):
-        what = "all NaN" if expected.size else "empty"
+    if len(outputs) != len(trial.outputs):
+        return f"{_title(trial)} gives {len(outputs)} outputs, expected {len(trial.outputs)}"
+    for number, (actual, expected) in enumerate(zip(outputs, trial.outputs, strict=True)):
+        if actual.shape != expected.shape or actual.dtype != expected.dtype:
+            got, want = (f"{array.dtype} of shape {array.shape}" for array in (actual, expected))
+            return f"{_title(trial, number)} gives {got}, expected {want}"
+    if not trial.case.vacuous and all(map(is_vacuous, trial.outputs + outputs)):
+        what = "all NaN" if trial.expected.size else "empty"
         return f"{trial} is {what} in case {trial.case.name}, which shows nothing; if that is meant, say vacuous=True"
     return ""
 
 
-def _differs(trial: Trial, actual: NDArray[Any], *, rerun: bool) -> str:
-    found = difference(actual, trial.expected)
+def _differs(trial: Trial, number: int, actual: NDArray[Any], *, rerun: bool) -> str:
+    found = difference(actual, trial.outputs[number])
     if found is None:
         return ""
     lines = found.describe("bars")
     clue = "the first run gave the right bits: is there a race, or state kept between calls?"
-    clue = clue if rerun else hint(trial, actual, found)
-    return "\n".join([f"{_title(trial)} differs from the reference {lines[0]}", *lines[1:], f"  {clue}"]).rstrip()
+    clue = clue if rerun else hint(trial, actual, trial.outputs[number], found)
+    title = _title(trial, number)
+    return "\n".join([f"{title} differs from the reference {lines[0]}", *lines[1:], f"  {clue}"]).rstrip()
 
 
-def _out_of_bounds(trial: Trial, actual: NDArray[Any], wrong: NDArray[np.bool_]) -> str:
+def _out_of_bounds(trial: Trial, number: int, actual: NDArray[Any], wrong: NDArray[np.bool_]) -> str:
+    expected = trial.outputs[number]
     first = tuple(int(i) for i in np.unravel_index(wrong.argmax(), wrong.shape))
-    got, limit = float(actual[first]), trial.limits[first]
-    index = first if trial.bars is None else (*first[:-1], int(trial.bars[first[-1]]))
+    got, limit = float(actual[first]), trial.all_limits[number][first]
+    index, part = first[: expected.ndim], first[expected.ndim :]
+    if trial.bars is not None:
+        index = (*index[:-1], int(trial.bars[index[-1]]))
     detail = f"got {got!r}, exact {float(limit['nearest'])!r}"
     if np.isfinite(got) and np.isfinite(limit["nearest"]):
         detail += f": off by {errors(limit, actual[first]):.3g}, and {limit['allowed']:.3g} is allowed"
+    if part:
+        wrong, detail = wrong[..., 0] | wrong[..., 1], f"{('real', 'imaginary')[part[0]]} part: {detail}"
     counted = f"{np.count_nonzero(wrong):,} of {wrong.size:,} {'bars' if trial.bars is None else 'sampled bars'}"
     lines = [
-        f"{_title(trial)} breaks its error bound at {counted}",
+        f"{_title(trial, number)} breaks its error bound at {counted}",
         f"first at {f'bar {index[0]:,}' if len(index) == 1 else f'index {index}'}: {detail}",
     ]
-    if got.hex() == float(trial.expected[index]).hex():
+    if got.hex() == float(parts(expected)[index + part]).hex():
         lines.append("ordered gives the same value: do the two share a mistake?")
     return "\n  ".join(lines)

@@ -21,6 +21,7 @@ _LIBRARIES = {
     *("__future__", "_collections", "_functools", "_heapq", "_operator", "abc", "bisect", "builtins", "cmath"),
     *("collections", "contextlib", "dataclasses", "enum", "fractions", "functools", "heapq", "itertools", "math"),
     *("mpmath", "numbers", "numpy", "operator", "statistics", "struct", "types", "typing"),
+    *("_hashlib", "_sha3", "hashlib"),
 }
 """Known by name and version, since they compute from their arguments alone."""
 _IMPURE = {

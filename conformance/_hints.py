@@ -13,17 +13,17 @@ _ROUNDING_ULPS = 4
 _ENOUGH_FOR_A_PATTERN = 4
 
 
-def hint(trial: Trial, actual: NDArray[Any], found: Difference) -> str:
+def hint(trial: Trial, actual: NDArray[Any], expected: NDArray[Any], found: Difference) -> str:
     """A line for the failure message, or nothing."""
     if actual.dtype.kind != "f" or actual.ndim == 0:
         return ""
-    got, want = actual[found.mask], trial.expected[found.mask]
+    got, want = actual[found.mask], expected[found.mask]
     if set(got.tobytes()) == {POISON}:
         return "those bars hold what the buffer was filled with: is a store missing?"
-    if found.count >= _ENOUGH_FOR_A_PATTERN and (shift := _shift(actual, trial.expected)):
+    if found.count >= _ENOUGH_FOR_A_PATTERN and (shift := _shift(actual, expected)):
         return f"the output is the reference, one bar {shift}: is an index off by one?"
     if np.isnan(want[0]) != np.isnan(got[0]):
-        return _missing_value(trial, found)
+        return _missing_value(trial, expected, found)
     if (got == want).all():
         return "only the signs of zeros differ"
     if (got == 0).all() and (np.abs(want) < np.finfo(want.dtype).tiny).all():
@@ -47,7 +47,7 @@ def _shift(actual: NDArray[Any], expected: NDArray[Any]) -> str:
     return ""
 
 
-def _missing_value(trial: Trial, found: Difference) -> str:
+def _missing_value(trial: Trial, expected: NDArray[Any], found: Difference) -> str:
     """For a first difference that is NaN on one side: the missing input that it follows."""
     *row, bar = found.index
     shape = found.mask.shape
@@ -57,7 +57,7 @@ def _missing_value(trial: Trial, found: Difference) -> str:
         return ""
     at, value = max(gaps, key=lambda gap: gap[0])
     cause = f"the input is {'NaN' if np.isnan(value) else 'infinite'} at bar {at:,}"
-    expected = trial.expected[tuple(row)]
+    expected = expected[tuple(row)]
     if np.isnan(found.actual):
         follows_the_gap = np.isnan(expected[at:bar]).all()
         return f"{cause}, and the NaN lasts too long: is the state never cleared?" if follows_the_gap else ""

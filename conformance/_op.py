@@ -11,7 +11,8 @@ from numpy.typing import NDArray
 
 from kernelbite.conformance import _checks
 from kernelbite.conformance._bound import Bound
-from kernelbite.conformance._case import CHECKS, Case
+from kernelbite.conformance._case import CHECKS, Case, joins
+from kernelbite.conformance._gradient import Gradient
 from kernelbite.conformance._plugin import SERIES, mark_fault
 from kernelbite.conformance._trial import Trial
 from kernelbite.core.errors import InputError
@@ -26,13 +27,16 @@ class Op:
     name: str
     """What failures and `-k` call it."""
     subject: Callable[..., Any]
-    """The code under test. It returns a NumPy, CuPy, pyopencl, torch or JAX array."""
+    """The code under test. It returns a NumPy, CuPy, pyopencl, torch or JAX array, or a tuple of them."""
     ordered: Callable[..., Any]
     """Its twin on the host, which must give the same bits."""
     exact: Callable[..., Any]
     """The definition. It returns unrounded numbers: mpmath's, or fractions."""
-    bound: Bound
+    bound: Bound | tuple[Bound, ...]
+    """One for all outputs, or one for each."""
     cases: Sequence[Case]
+    gradient: Gradient | None = None
+    """Its backward pass, if it has one."""
     strategy: Any = None
     """A Hypothesis strategy of cases, or a function that returns one when the search starts."""
     series_cases: Callable[[Mapping[str, NDArray[Any]]], Iterable[Case]] | None = None
@@ -51,8 +55,10 @@ class Op:
             value = getattr(self, field)
             if not callable(value) and (value is not None or field in ("subject", "ordered", "exact")):
                 raise InputError(f"{self.name}: {field} is a function, not {value!r}")
-        if not isinstance(self.bound, Bound):
+        if not all(isinstance(b, Bound) for b in (self.bound if isinstance(self.bound, tuple) else [self.bound])):
             raise InputError(f"{self.name}: bound is a Bound, such as Bound(ulps=2), not {self.bound!r}")
+        if self.gradient is not None and not isinstance(self.gradient, Gradient):
+            raise InputError(f"{self.name}: gradient is a Gradient, not {self.gradient!r}")
         if isinstance(self.bites, str):
             raise InputError(f"{self.name}: bites is a list of names, such as [{self.bites!r}]")
         if (self.bites or self.kernel) and (fault := mark_fault(tuple(self.bites), {"kernel": self.kernel})):
@@ -60,16 +66,18 @@ class Op:
         if not isinstance(self.cases, Sequence):
             raise InputError(f"{self.name}: cases is a list, not a {type(self.cases).__name__}")
         _check_names(self.name, self.cases)
-        for check in CHECKS:
-            if all(case.vacuous or not _joins(case, check) for case in self.cases):
+        for check in _checks_of(self):
+            if all(case.vacuous or not joins(case, check) for case in self.cases):
                 raise InputError(f"{self.name}: the {check} test has no case, or only vacuous ones")
 
     def tests(self) -> type:
         """A pytest class. Bind it to a name that pytest collects: `TestScale = Op(...).tests()`."""
         # Functions are made anew for each op, since marks are kept on the function.
-        tests = {f"test_{check}": _case_test(getattr(_checks, check)) for check in CHECKS}
+        tests = {f"test_{check}": _case_test(getattr(_checks, check)) for check in _checks_of(self)}
         if self.bites:
             pytest.mark.bites(*self.bites, kernel=self.kernel)(tests["test_bar_by_bar"])
+        if self.gradient and self.gradient.bites:
+            pytest.mark.bites(*self.gradient.bites, kernel=self.gradient.kernel)(tests["test_gradient"])
         if self.strategy is not None:
             tests["test_search"] = pytest.mark.explores(_search_test(self))
         for name, test in tests.items():
@@ -116,8 +124,13 @@ def _search_test(op: Op) -> Callable[..., None]:
     return test
 
 
+def _checks_of(op: Op) -> list[str]:
+    return [check for check in CHECKS if check != "gradient" or op.gradient]
+
+
 def _joins(case: Case, check: str) -> bool:
-    return case.checks is None or check in case.checks
+    """The backward's bits are compared wherever the forward's are."""
+    return joins(case, check) or (check == "gradient" and joins(case, "bar_by_bar"))
 
 
 def _check_names(op: str, cases: Sequence[Case]) -> None:

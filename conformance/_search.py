@@ -9,7 +9,7 @@ import numpy as np
 from hypothesis import strategies as st
 
 from kernelbite.conformance import _checks
-from kernelbite.conformance._case import Case
+from kernelbite.conformance._case import Case, joins
 from kernelbite.conformance._compare import is_vacuous
 from kernelbite.conformance._trial import Trial
 from kernelbite.core.errors import InputError
@@ -31,9 +31,12 @@ def search(op: "Op") -> None:
         nonlocal telling
         if not isinstance(case, Case):
             raise InputError(f"{op.name}: the strategy must draw a Case, and it drew a {type(case).__name__}")
+        # The oracle is slow, so a drawn case meets it only if it asks to.
+        checks = case.checks or ("bar_by_bar", "error")
         # One drawn case may well be all NaN. It is the search as a whole that must not be.
-        trial = Trial(op, dataclasses.replace(case, vacuous=True), on_disk=False)
-        if finding := _checks.bar_by_bar(trial, runs=1) or _checks.error(trial):
+        trial = Trial(op, dataclasses.replace(case, vacuous=True, kinks=True, checks=checks), on_disk=False)
+        finding = _checks.bar_by_bar(trial, runs=1) or (_checks.error(trial) if joins(case, "error") else "")
+        if finding := finding or (_checks.gradient(trial) if op.gradient else ""):
             with np.printoptions(floatmode="unique", threshold=10_000, linewidth=10**6):
                 inputs = ", ".join(" ".join(repr(array).split()) for array in trial.inputs)
             raise AssertionError(f"{finding}\n  inputs: {inputs}")

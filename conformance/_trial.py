@@ -11,7 +11,10 @@ from numpy.typing import NDArray
 
 from kernelbite.conformance import _case
 from kernelbite.conformance._arrays import to_numpy
-from kernelbite.conformance._bound import limits
+from kernelbite.conformance._assert_gradient import input_names, seeded_upstreams
+from kernelbite.conformance._bound import Bound, limits
+from kernelbite.conformance._gradient import Arrays, Judge, settings
+from kernelbite.conformance._oracle import Oracle
 from kernelbite.core.errors import InputError
 
 if TYPE_CHECKING:
@@ -40,13 +43,22 @@ class Trial:
         return _case.inputs_of(self.case)
 
     def run(self, inputs: _case.Inputs | None = None) -> NDArray[Any]:
-        """The subject's output, for copies of the inputs unless told."""
-        return self._call("subject", _case.copies(self.inputs) if inputs is None else inputs)
+        """The subject's first output."""
+        return self.run_all(inputs)[0]
+
+    def run_all(self, inputs: _case.Inputs | None = None) -> Arrays:
+        """The subject's outputs, for copies of the inputs unless told."""
+        return self._call("subject", self.op.subject, _case.copies(self.inputs) if inputs is None else inputs)
 
     @functools.cached_property
-    def expected(self) -> NDArray[Any]:
+    def outputs(self) -> Arrays:
         """What `ordered` gives."""
-        return self._kept(lambda: self._call("ordered", _case.copies(self.inputs)).copy(), self.op.ordered)
+        return self._kept(lambda: self._call("ordered", self.op.ordered, _case.copies(self.inputs)), self.op.ordered)
+
+    @property
+    def expected(self) -> NDArray[Any]:
+        """The first of `outputs`."""
+        return self.outputs[0]
 
     @functools.cached_property
     def bars(self) -> NDArray[np.intp] | None:
@@ -64,54 +76,122 @@ class Trial:
         return np.unique([*gaps, *values, min(self.case.lookback, count - 1), count - 1])
 
     @functools.cached_property
-    def limits(self) -> NDArray[Any]:
-        """What `exact` and the bound allow, at `bars`."""
-        if self.expected.dtype.kind != "f":
-            raise InputError(
-                f"{self.op.name}: the error test needs real floats, and ordered gives {self.expected.dtype}"
-            )
-        shape = (self.expected.shape, self.expected.dtype, self.case.lookback, self.bars)
-        return self._kept(self._work_out_limits, self.op.exact, self.op.bound, shape, limits)
+    def all_limits(self) -> Arrays:
+        """What `exact` and the bound allow for each output, at `bars`."""
+        shapes = ([(y.shape, y.dtype) for y in self.outputs], self.case.lookback, self.bars)
+        return self._kept(self._work_out_limits, self.op.exact, self.op.bound, shapes, limits)
 
-    def _work_out_limits(self) -> NDArray[Any]:
+    @property
+    def limits(self) -> NDArray[Any]:
+        """The first of `all_limits`."""
+        return self.all_limits[0]
+
+    @functools.cached_property
+    def upstreams(self) -> list[Arrays]:
+        """The gradients that the backward is given: for each call, one for each output."""
+        if self.case.grad is None:
+            return seeded_upstreams([(y.shape, y.dtype if y.dtype.kind in "fc" else float) for y in self.outputs])
+        given = self.case.grad if isinstance(self.case.grad, tuple) else (self.case.grad,)
+        if [part.shape for part in given] != [y.shape for y in self.outputs]:
+            raise InputError(f"case {self.case.name}: grad must have the shapes of the outputs")
+        return [given]
+
+    def run_backward(self, upstream: Arrays, inputs: _case.Inputs | None = None, version: str = "subject") -> Arrays:
+        """The gradients, for copies of the inputs and of `upstream` unless `inputs` are given."""
+        if inputs is None:
+            inputs, upstream = _case.copies(self.inputs), _case.copies(upstream)
+        backward = functools.partial(getattr(self.op.gradient, version), grad=_as_grad(upstream))
+        return self._call(f"the gradient's {version}", backward, inputs)
+
+    @functools.cached_property
+    def gradients(self) -> list[Arrays]:
+        """What the `ordered` backward gives, for each of `upstreams`."""
+        assert self.op.gradient is not None
+        return [
+            self._kept(functools.partial(self.run_backward, grad, None, "ordered"), self.op.gradient.ordered, grad)
+            for grad in self.upstreams
+        ]
+
+    @functools.cached_property
+    def judge(self) -> Judge:
+        """What differentiated `exact` allows."""
+        gradient = self.op.gradient
+        assert gradient is not None
+        chosen = settings(self.inputs, gradient.ulps, gradient.whole, gradient.directions)
+
+        def oracle() -> Oracle:
+            return Oracle(functools.partial(self.op.exact, **self.case.arguments), self.inputs, self.upstreams, chosen)
+
+        def work_out() -> Arrays:
+            if (absolute := gradient.absolute) is None:
+                return (oracle().table(None),)
+            terms = [absolute(*self.inputs, grad=_as_grad(grad), **self.case.arguments) for grad in self.upstreams]
+            if any(not isinstance(term, tuple) or len(term) != len(self.gradients[0]) for term in terms):
+                raise InputError(f"{self}: the gradient's absolute must give a tuple, with one for each float input")
+            return (oracle().table(terms),)
+
+        (table,) = self._kept(work_out, self.op.exact, gradient.absolute, chosen, self.upstreams, Oracle)
+        names = input_names(self.op.exact, len(self.inputs))
+        return Judge(f"the backward of {self}", self.inputs, names, self.upstreams, table, self.run_backward, oracle)
+
+    def _work_out_limits(self) -> Arrays:
         if self.bars is None:
-            return self._limits_of(self.inputs, self.expected.shape, ...)
-        if any(array.shape[-1:] != self.expected.shape[-1:] for array in self.inputs):
+            return self._limits_of(self.inputs, ..., ...)
+        if any(array.shape[-1:] != self.expected.shape[-1:] for array in (*self.inputs, *self.outputs)):
             raise InputError(f"case {self.case.name}: with a lookback, inputs and output share their last axis")
         columns = []
         for bar in self.bars.tolist():
             stretch = (..., slice(max(bar - (self.case.lookback or 0), 0), bar + 1))
             inputs = tuple(array[stretch] for array in self.inputs)
-            columns.append(self._limits_of(inputs, self.expected[stretch].shape, (..., slice(-1, None))))
-        return np.concatenate(columns, axis=-1)
+            columns.append(self._limits_of(inputs, stretch, (..., slice(-1, None))))
+        pieces = zip(self.outputs, zip(*columns, strict=True), strict=True)
+        return tuple(np.concatenate(tables, axis=output.ndim - 1) for output, tables in pieces)
 
-    def _limits_of(self, inputs: _case.Inputs, shape: tuple[int, ...], part: Any) -> NDArray[Any]:
-        exact = np.asarray(self.op.exact(*_case.copies(inputs), **self.case.arguments), object)
-        if exact.shape != shape:
-            raise InputError(f"{self}: exact gives shape {exact.shape}, and ordered {shape}")
-        return limits(self.op.bound, exact, self.expected.dtype, inputs, self.case.arguments, part)
+    def _limits_of(self, inputs: _case.Inputs, stretch: Any, part: Any) -> Arrays:
+        result = self.op.exact(*_case.copies(inputs), **self.case.arguments)
+        count = len(self.outputs)
+        exacts = result if count > 1 or (isinstance(result, tuple) and len(result) == 1) else [result]
+        bounds = [self.op.bound] * count if isinstance(self.op.bound, Bound) else self.op.bound
+        if not len(exacts) == len(bounds) == count:
+            raise InputError(
+                f"{self}: ordered gives {count} outputs, exact {len(exacts)}, and {len(bounds)} have bounds"
+            )
+        tables = []
+        for values, bound, output in zip(exacts, bounds, self.outputs, strict=True):
+            exact = np.asarray(values, object)
+            if exact.shape != output[stretch].shape:
+                raise InputError(f"{self}: exact gives shape {exact.shape}, and ordered {output[stretch].shape}")
+            tables.append(limits(bound, exact, output.dtype, inputs, self.case.arguments, part))
+        return tuple(tables)
 
-    def _call(self, version: str, inputs: _case.Inputs) -> NDArray[Any]:
-        output = getattr(self.op, version)(*inputs, **self.case.arguments)
-        array = None if isinstance(output, tuple) else to_numpy(output)
-        if array is None or array.dtype.kind not in "biufc":
-            raise InputError(f"{self}: {version} must return one array of numbers, not this {type(output).__name__}")
-        return array
+    def _call(self, version: str, function: Callable[..., Any], inputs: _case.Inputs) -> Arrays:
+        output = function(*inputs, **self.case.arguments)
+        arrays = tuple(map(to_numpy, output if isinstance(output, tuple) else [output]))
+        if not arrays or any(array.dtype.kind not in "biufc" for array in arrays):
+            kind = type(output).__name__
+            raise InputError(f"{self}: {version} must return one array of numbers or a tuple of them, not this {kind}")
+        return arrays
 
-    def _kept(self, work_out: Callable[[], NDArray[Any]], *makers: object) -> NDArray[Any]:
+    def _kept(self, work_out: Callable[[], Arrays], *makers: object) -> Arrays:
         """`work_out()`, from the disk if it is certain that `makers` and the case are as they were."""
         from kernelbite.conformance._fingerprint import fingerprint
         from kernelbite.gpu_impl._devices import cache
 
         def as_bytes() -> bytes:
             file = io.BytesIO()
-            np.save(file, work_out(), allow_pickle=False)
+            for array in work_out():
+                np.save(file, array, allow_pickle=False)
             return file.getvalue()
 
-        if not self._on_disk:
-            return work_out()
-        keys = [_FORMAT, fingerprint(self.inputs, dict(self.case.arguments), makers)]
-        if None in keys:
-            return work_out()
-        array: NDArray[Any] = np.load(io.BytesIO(cache.cached(_SECTION, repr(keys), as_bytes)), allow_pickle=False)
-        return array
+        key = fingerprint(self.inputs, dict(self.case.arguments), makers) if self._on_disk else None
+        if key is None:
+            return tuple(array.copy() for array in work_out())
+        content = cache.cached(_SECTION, repr([_FORMAT, key]), as_bytes)
+        file, arrays = io.BytesIO(content), []
+        while file.tell() < len(content):
+            arrays.append(np.load(file, allow_pickle=False))
+        return tuple(arrays)
+
+
+def _as_grad(upstream: Arrays) -> NDArray[Any] | Arrays:
+    return upstream[0] if len(upstream) == 1 else upstream

@@ -42,5 +42,6 @@ def stand_in(x: ArrayLike) -> NDArray[Any]:
     if not array.dtype.hasobject:
         return array
     is_complex = any(hasattr(value, "_mpc_") for value in array.flat)
-    dtype = (array.dtype.metadata or {}).get("dtype", np.complex128 if is_complex else np.float64)
+    notes: dict[str, Any] = dict(array.dtype.metadata or {})
+    dtype = notes.get("dtype", np.complex128 if is_complex else np.float64)
     return np.broadcast_to(np.zeros((), dtype), array.shape)
