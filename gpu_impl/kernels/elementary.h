@@ -1,5 +1,5 @@
-// exp, log, tanh and acosh of a `real`, within 2 ulps. A device's own versions differ from vendor to vendor. These round
-// only in + - * / and sqrt, which IEEE 754 fixes, and so give the same bits everywhere.
+// exp, log, tanh and acosh of a `real`, within 2 ulps. A device's own versions differ from vendor to vendor. These
+// round only in + - * / and sqrt, which IEEE 754 fixes, and so give the same bits everywhere.
 
 // The polynomials are Chebyshev fits. LN2_HEAD is short enough that its product with any exponent is exact.
 #if REAL_BITS == 32
