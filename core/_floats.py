@@ -13,7 +13,8 @@ COMPLEX = (np.dtype(np.complex64), np.dtype(np.complex128))
 
 def common_type(kinds: Sequence[np.dtype[Any]] = REAL, /, **arrays: Any) -> np.dtype[Any]:
     """The one type, among `kinds`, that all of `arrays` have. Nothing is converted: that would hide a rounding."""
-    first, dtype = next((name, np.dtype(array.dtype)) for name, array in arrays.items())
+    first = next(iter(arrays))
+    dtype: np.dtype[Any] = np.dtype(arrays[first].dtype)
     if dtype not in kinds:
         raise InputError(f"{first} must have dtype {' or '.join(map(str, kinds))}, not {dtype}")
     for name, array in arrays.items():

@@ -7,13 +7,14 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from numpy.typing import DTypeLike
+from numpy.typing import DTypeLike, NDArray
 
 from kernelbite.core.errors import InputError
 from kernelbite.gpu_impl._devices.choice import device_of_queue, get_device
 from kernelbite.gpu_impl._devices.device import Device, Launch, Memory
 from kernelbite.gpu_impl._devices.guards import input_memory, output_memory
 from kernelbite.gpu_impl._devices.source import portable_source
+from kernelbite.gpu_impl._devices.tensor import Tensor
 
 _DLPACK_CUDA = (2, 13)  # device memory and managed memory
 
@@ -27,6 +28,8 @@ class Call:
 
     def adopt(self, array: Any) -> Any:
         """`array` as something with a shape and a NumPy dtype, where it lies."""
+        if isinstance(array, Tensor):
+            raise InputError(f"an input is a tensor on {array.device.spec}, so the first must be one too")
         if _is_foreign(array):
             return _from_dlpack(np, array)
         try:
@@ -37,6 +40,10 @@ class Call:
     def input(self, array: Any) -> Memory:
         """An adopted array in C order on the device. Kernels must not write to it."""
         return input_memory(self.device, np.ascontiguousarray(array))
+
+    def table(self, array: NDArray[Any]) -> Memory:
+        """Constants that the host has made, on the device."""
+        return Tensor.of(array, self.device).memory
 
     def output(self, shape: tuple[int, ...], dtype: DTypeLike) -> Memory:
         itemsize = np.dtype(dtype).itemsize
@@ -70,6 +77,20 @@ class Call:
         array = np.empty(shape, dtype)
         self.device.read(memory, array)
         return array
+
+
+class _TensorCall(Call):
+    def adopt(self, array: Any) -> Any:
+        if not isinstance(array, Tensor) or array.device is not self.device:
+            raise InputError(f"the first input is a tensor on {self.device.spec}, so all must be")
+        return array
+
+    def input(self, array: Any) -> Memory:
+        memory: Memory = array.memory
+        return memory
+
+    def _wrap(self, memory: Memory, shape: tuple[int, ...], dtype: DTypeLike) -> Any:
+        return Tensor(self.device, memory, tuple(shape), np.dtype(dtype))
 
 
 class _CupyCall(Call):
@@ -129,7 +150,9 @@ def call_on(array: Any, device: str | None) -> Call:
     """The call for an op whose first input is `array`. A device array decides the device itself."""
     call: Call
     restore = _way_back(array)
-    if isinstance(array, _loaded("pyopencl.array", "Array")):
+    if isinstance(array, Tensor):
+        call = _TensorCall(array.device, restore)
+    elif isinstance(array, _loaded("pyopencl.array", "Array")):
         if array.queue is None:
             raise InputError("the pyopencl array has no queue: pass array.with_queue(queue)")
         call = _PyopenclCall(array.queue)

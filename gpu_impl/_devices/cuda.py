@@ -1,5 +1,6 @@
 """CUDA: compiled by NVRTC, then loaded and launched by CuPy on its current stream."""
 
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import cupy
@@ -58,6 +59,25 @@ class CudaDevice(Device):
         args = tuple(argument.handle if isinstance(argument, Memory) else argument for argument in launch.args)
         with self.gpu:
             self.function(launch.source, launch.kernel)(grid, group, args, shared_mem=launch.shared_bytes)
+
+    def replayer(self, launches: Sequence[Launch]) -> Callable[[], None]:
+        """A CUDA graph."""
+        if not launches or Device.interceptor is not None:
+            return super().replayer(launches)
+        # The default stream cannot be captured. The graph runs on whichever stream is current then.
+        with self.gpu, cupy.cuda.Stream(non_blocking=True) as stream:
+            stream.begin_capture()
+            try:
+                for launch in launches:
+                    self.execute(launch)
+            finally:
+                graph = stream.end_capture()
+
+        def replay() -> None:
+            with self.gpu:
+                graph.launch()
+
+        return replay
 
     def free_memory(self) -> int:
         with self.gpu:

@@ -2,7 +2,7 @@
 
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, Literal
 
@@ -61,15 +61,33 @@ class Device(ABC):
 
     def __init__(self) -> None:
         self._modules: dict[str, Any] = {}
+        self.recording: list[Launch] | None = None
+        """While it is a list, every launch is added to it."""
 
     def __str__(self) -> str:
         return f"{self.spec} ({self.name})"
 
+    @property
+    def like_gpu(self) -> bool:
+        """It takes the launch shapes and tiles of a GPU, as the simulator of one does."""
+        return self.kind == "gpu" or self.language == "cuda"
+
     def launch(self, launch: Launch) -> None:
+        if self.recording is not None:
+            self.recording.append(launch)
         if Device.interceptor is None:
             self.execute(launch)
         else:
             Device.interceptor(self, launch)
+
+    def replayer(self, launches: Sequence[Launch]) -> Callable[[], None]:
+        """What executes `launches` again, in order, at the least cost to the host. The caller keeps them alive."""
+
+        def replay() -> None:
+            for launch in launches:
+                self.execute(launch)
+
+        return replay
 
     def module(self, source: Source) -> Any:
         """The compile step: `source`, built and loaded once in a process and once on a machine."""

@@ -3,6 +3,7 @@
 import functools
 import re
 import warnings
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import pyopencl as cl
@@ -45,6 +46,12 @@ def hardware() -> tuple[Any, ...]:
 
 def _quoted(option: str) -> str:
     return f'"{option}"' if " " in option else option
+
+
+def _bound(kernel: Any, launch: Launch) -> Any:
+    for index, argument in enumerate(launch.args):
+        kernel.set_arg(index, argument.handle if isinstance(argument, Memory) else argument)
+    return kernel
 
 
 class OpenCLDevice(Device):
@@ -120,10 +127,20 @@ class OpenCLDevice(Device):
                 self._kernels[key] = cl.Kernel(self.module(launch.source), launch.kernel)
             except cl.LogicError:
                 raise InputError(f"the program has no kernel named {launch.kernel}") from None
-        kernel = self._kernels[key]
-        for index, argument in enumerate(launch.args):
-            kernel.set_arg(index, argument.handle if isinstance(argument, Memory) else argument)
+        kernel = _bound(self._kernels[key], launch)
         cl.enqueue_nd_range_kernel(self.queue, kernel, launch.threads, launch.group, launch.offset)
+
+    def replayer(self, launches: Sequence[Launch]) -> Callable[[], None]:
+        """Each launch gets a kernel object of its own, which keeps its arguments."""
+        if self.kind == "checker" or Device.interceptor is not None:  # they look at each launch
+            return super().replayer(launches)
+        kernels = [_bound(cl.Kernel(self.module(launch.source), launch.kernel), launch) for launch in launches]
+
+        def replay() -> None:
+            for kernel, launch in zip(kernels, launches, strict=True):
+                cl.enqueue_nd_range_kernel(self.queue, kernel, launch.threads, launch.group, launch.offset)
+
+        return replay
 
     def free_memory(self) -> int:
         """OpenCL cannot say what a GPU has free, so there it is all of its memory."""

@@ -54,6 +54,9 @@ typedef unsigned long u64;
 
 typedef unsigned int u32;
 
+// Before a loop over an array that must stay in registers.
+#define UNROLLED _Pragma("unroll")
+
 // A kernel written over `real` is built once for each width. A literal that is not whole needs a cast, as in
 // `(real)0.5`: without one, the float32 build would compute in double.
 #if REAL_BITS == 32

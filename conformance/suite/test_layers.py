@@ -1,0 +1,48 @@
+"""The conformance tests of the layer ops."""
+
+from typing import Any
+
+import numpy as np
+import pytest
+
+from kernelbite.conformance.suite._layers import LAYER_OPS
+
+TestMatmul = LAYER_OPS["matmul"].tests()
+TestLinear = LAYER_OPS["linear"].tests()
+TestSparseMatmul = LAYER_OPS["sparse_matmul"].tests()
+TestAdd = LAYER_OPS["add"].tests()
+TestSubtract = LAYER_OPS["subtract"].tests()
+TestMultiply = LAYER_OPS["multiply"].tests()
+TestScale = LAYER_OPS["scale"].tests()
+TestRelu = LAYER_OPS["relu"].tests()
+TestGelu = LAYER_OPS["gelu"].tests()
+TestSigmoid = LAYER_OPS["sigmoid"].tests()
+TestSoftplus = LAYER_OPS["softplus"].tests()
+TestSumAlong = LAYER_OPS["sum_along"].tests()
+TestPermute = LAYER_OPS["permute"].tests()
+TestWindows = LAYER_OPS["windows"].tests()
+TestUniform = LAYER_OPS["uniform"].tests()
+TestNormal = LAYER_OPS["normal"].tests()
+TestDropout = LAYER_OPS["dropout"].tests()
+TestAdam = LAYER_OPS["adam"].tests()
+
+_each_version = pytest.mark.parametrize("which", ["subject", "ordered", "exact"], ids=["kernel", "ordered", "exact"])
+
+
+def _version(name: str, which: str) -> Any:
+    return getattr(LAYER_OPS[name], which)
+
+
+@pytest.mark.bites("linear-sums-one-too-many", kernel="matmul")
+@_each_version
+def test_a_linear_map_sums_each_element_once(which: str) -> None:
+    x, weight, bias = (np.array(values, np.float32) for values in ([[1, 2], [3, 4]], [[1, 1]], [10]))
+    assert _version("linear", which)(x, weight, bias).tolist() == [[13], [17]]
+
+
+@_each_version
+def test_uniform_noise_is_split_mix_64(which: str) -> None:
+    """Its reference code gives these first three outputs for the seed 1234567."""
+    published = [6457827717110365317, 3203168211198807973, 9817491932198370423]
+    drawn = _version("uniform", which)(np.array([1234567], np.uint64), (3,), np.float64)
+    assert [int(value * 2**52) for value in drawn] == [bits >> 12 for bits in published]
