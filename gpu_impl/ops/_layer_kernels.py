@@ -83,10 +83,16 @@ def empty(beside: Tensor, shape: Shape, dtype: np.dtype[Any]) -> Tensor:
     return Tensor(beside.device, call_on(beside, None).output(shape, dtype), shape, dtype)
 
 
+def _passed(argument: _Argument) -> Any:
+    if isinstance(argument, Tensor):
+        return argument.memory
+    return np.int32(argument) if isinstance(argument, int | np.signedinteger) else argument
+
+
 def _launch(
     file: str, kernel: str, threads: int, group: int, out: Tensor, args: Sequence[_Argument], defines: Mapping[str, Any]
 ) -> None:
-    values = [arg.memory if isinstance(arg, Tensor) else np.int32(arg) if isinstance(arg, int) else arg for arg in args]
+    values = map(_passed, args)
     call_on(out, None).launch(KERNELS / file, kernel, threads, group, *values, real=out.dtype, defines=defines)
 
 
