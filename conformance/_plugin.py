@@ -22,6 +22,15 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     )
 
 
+# Before any conftest.py, which may import CuPy.
+@pytest.hookimpl(tryfirst=True)
+def pytest_load_initial_conftests(early_config: pytest.Config) -> None:
+    if os.environ.get("KERNELBITE_DEVICE") == "cuda-sim":
+        from kernelbite.conformance._simulated import Simulated
+
+        early_config.pluginmanager.register(Simulated())
+
+
 def pytest_configure(config: pytest.Config) -> None:
     config.addinivalue_line(
         "markers",

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 VARIABLE = "KERNELBITE_DEVICE"
 
-_SPEC = re.compile(r"(cuda|opencl)(?::(\d+))?|auto|oclgrind")
+_SPEC = re.compile(r"(cuda|opencl)(?::(\d+))?|auto|oclgrind|cuda-sim")
 _GET_OPENCL = (
     "no OpenCL device was found. PoCL's wheel is for x86-64 Linux; elsewhere install the system's OpenCL, "
     "such as `apt install pocl-opencl-icd` or `conda install -c conda-forge pocl`"
@@ -39,12 +39,14 @@ def get_device(spec: str | None = None) -> Device:
     if spec is None:
         spec = os.environ.get(VARIABLE) or "auto"
     if not isinstance(spec, str) or not _SPEC.fullmatch(spec):
-        raise InputError(f"unknown device {spec!r}: use auto, cuda[:N], opencl[:N] or oclgrind")
+        raise InputError(f"unknown device {spec!r}: use auto, cuda[:N], opencl[:N], oclgrind or cuda-sim")
     family, _, index = spec.partition(":")
     if family == "auto":
         return _best()
     if family == "oclgrind":
         return _oclgrind()
+    if family == "cuda-sim":
+        return _simulator()
     return (_cuda if family == "cuda" else _opencl)(int(index or 0))
 
 
@@ -69,7 +71,7 @@ def list_devices() -> list[Listing]:
     specs = [f"cuda:{index}" for index in range(_cuda_gpus()[0])] or ["cuda"]
     specs += [f"opencl:{index}" for index in range(len(hardware()))] or ["opencl"]
     listings = []
-    for spec in [*specs, "oclgrind"]:
+    for spec in [*specs, "oclgrind", "cuda-sim"]:
         try:
             listings.append(Listing(spec, get_device(spec)))
         except DeviceError as error:
@@ -104,6 +106,10 @@ def _cuda(index: int) -> Device:
     count, why_none = _cuda_gpus()
     if index >= count:
         raise DeviceError(f"there is no cuda:{index}; the last is cuda:{count - 1}" if count else why_none)
+    from kernelbite.gpu_impl._devices.sim.standin import modules as stand_in
+
+    if stand_in.is_active():  # the only GPU that it shows
+        return _simulator()
     from kernelbite.gpu_impl._devices.cuda import CudaDevice
 
     return CudaDevice(index)
@@ -127,6 +133,12 @@ def _oclgrind() -> Device:
     if simulator is None:
         raise DeviceError(f"Oclgrind, the race and bounds checker, is not installed: {oclgrind.INSTALL}")
     return oclgrind.OclgrindDevice(_queue_on(simulator))
+
+
+def _simulator() -> Device:
+    from kernelbite.gpu_impl._devices.sim.device import simulator
+
+    return simulator()
 
 
 def _queue_on(device: Any) -> Any:

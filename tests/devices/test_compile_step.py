@@ -14,7 +14,7 @@ from kernelbite.gpu_impl._devices.faults import KernelFault
 from kernelbite.gpu_impl._devices.guards import watching_memory
 from kernelbite.gpu_impl._devices.source import KERNELS, portable_source
 
-DEVICES = ["opencl", "oclgrind", pytest.param("cuda", marks=pytest.mark.gpu)]
+DEVICES = ["opencl", "oclgrind", "cuda-sim", pytest.param("cuda", marks=pytest.mark.gpu)]
 ROC = "import numpy as np; from kernelbite.gpu_impl import ops; print(ops.roc(np.array([4.0, 5.0]), 1)[1])"
 
 
@@ -58,7 +58,7 @@ def test_a_compile_error_names_the_file_and_line(tmp_path, device):
 @pytest.mark.parametrize(
     ("body", "words"),
     [
-        ("out[i] = x[i]; out[i + 1] = x[i];", "past the end|Oclgrind"),
+        ("out[i] = x[i]; out[i + 1] = x[i];", "past the end|Oclgrind|out of bounds"),
         ("out[i] = x[i]; x[i] = 5.0;", "write to an input"),
         ("if (i != 2) out[i] = x[i];", "never written, first element 2"),
         ("out[i] = x[i];", None),
@@ -95,7 +95,8 @@ def test_nvrtc_needs_no_gpu_and_contraction_changes_its_code(tmp_path):
 def test_auto_never_takes_the_checker():
     assert get_device("auto").kind != "checker"
     assert [listing.spec for listing in list_devices() if listing.device and listing.device.kind == "checker"] == [
-        "oclgrind"
+        "oclgrind",
+        "cuda-sim",
     ]
 
 

@@ -1,0 +1,1 @@
+"""`cuda-sim`: CUDA C++ compiled for the host, with a fiber for each thread."""

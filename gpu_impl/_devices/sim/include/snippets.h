@@ -1,0 +1,31 @@
+// What the snippets of an ElementwiseKernel or ReductionKernel see of their arrays. NVRTC compiles this too.
+template <int N> struct kb_indexer {
+    static const int ndim = N;
+    ptrdiff_t count, sizes[N + 1], index[N + 1];
+
+    __device__ ptrdiff_t size() const { return count; }
+    __device__ const ptrdiff_t *shape() const { return sizes; }
+    __device__ const ptrdiff_t *get() const { return index; }
+    __device__ void set(ptrdiff_t flat) {
+        for (int axis = N - 1; axis > 0; axis--) index[axis] = flat % sizes[axis], flat /= sizes[axis];
+        index[0] = flat;
+    }
+};
+
+// Always in C order.
+template <class T, int N> struct kb_raw {
+    static const int ndim = N;
+    T *first;
+    ptrdiff_t count, sizes[N + 1], steps[N + 1];
+
+    __device__ T *data() const { return first; }
+    __device__ ptrdiff_t size() const { return count; }
+    __device__ const ptrdiff_t *shape() const { return sizes; }
+    __device__ const ptrdiff_t *strides() const { return steps; }
+    __device__ T &operator[](ptrdiff_t flat) const { return first[flat]; }
+    template <class Whole> __device__ T &operator[](const Whole *index) const {
+        ptrdiff_t flat = 0;
+        for (int axis = 0; axis < N; axis++) flat = flat * sizes[axis] + index[axis];
+        return first[flat];
+    }
+};

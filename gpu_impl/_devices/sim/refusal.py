@@ -1,0 +1,21 @@
+"""What the simulator will not run, and what it runs with a doubt."""
+
+from kernelbite.core.errors import KernelbiteError
+
+lacked: list[str] = []
+"""Each refusal since the list was last cleared. Code under test may catch one and fall back to its CPU path."""
+
+
+class Unsupported(KernelbiteError):
+    """CUDA or CuPy has it and the simulator does not. Other tests can still be judged."""
+
+
+class SimulationWarning(UserWarning):
+    """The kernel did something whose result on a GPU may be another."""
+
+
+def refusal(what: str) -> Unsupported:
+    message = f"cuda-sim lacks {what}"
+    lacked.append(message)
+    del lacked[:-8]
+    return Unsupported(message)

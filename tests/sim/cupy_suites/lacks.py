@@ -1,0 +1,45 @@
+import cupy
+import cupyx.scipy.ndimage
+import pytest
+from cupyx.scipy import sparse
+
+MODULE = cupy.RawModule(code='#include <cub/cub.cuh>\nextern "C" __global__ void k() {}')
+KERNEL = MODULE.get_function("k")
+
+
+@cupy.fuse()
+def fused(x):
+    return x + 1
+
+
+@pytest.fixture
+def texture():
+    return cupy.cuda.texture.TextureObject(None, None)
+
+
+def test_a_library():
+    cupyx.scipy.ndimage.gaussian_filter(cupy.ones(3), 1)
+
+
+def test_a_header():
+    KERNEL((1,), (1,), ())
+
+
+def test_a_decorator():
+    fused(cupy.ones(3))
+
+
+def test_a_fixture(texture):
+    raise AssertionError
+
+
+def test_a_fallback_that_would_hide_it():
+    try:
+        total = sparse.csr_matrix(cupy.eye(2)).sum()
+    except Exception:
+        total = 2
+    assert total == 2
+
+
+def test_that_runs():
+    assert not isinstance(cupy.ones(1), sparse.spmatrix)
