@@ -10,7 +10,8 @@ import cupy
 import numpy as np
 
 from kernelbite.gpu_impl._devices.cuda import CudaDevice
-from kernelbite.gpu_impl._devices.device import Launch, Memory, compile_error
+from kernelbite.gpu_impl._devices.device import Device, Launch, Memory, compile_error
+from kernelbite.gpu_impl._devices.sim.standin import modules as stand_in
 from kernelbite.gpu_impl._devices.source import Source
 
 if TYPE_CHECKING:
@@ -64,7 +65,21 @@ def as_cupy_compiles(source: Source) -> Source:
     return dataclasses.replace(source, options=(*source.options, f"-I{include}", "-ftz=true"))
 
 
-_device = functools.cache(CupyDevice)
+@functools.cache
+def _device(index: int) -> Device:
+    if stand_in.is_active():
+        from kernelbite.gpu_impl._devices.sim.device import simulator
+
+        return simulator(like_cupy=True)
+    return CupyDevice(index)
+
+
+def _size_of(module: Any, name: str, pointer: Any) -> int:
+    if stand_in.is_active():
+        return int(pointer.mem.size)
+    from cuda.bindings import driver
+
+    return int(driver.cuModuleGetGlobal(driver.CUmodule(module.module.ptr), name.encode())[2])
 
 
 def install(board: "Switchboard") -> None:
@@ -101,11 +116,8 @@ def install(board: "Switchboard") -> None:
             return kernel if source is None else _Kernel(board, kernel, source, name, self._kernelbite_variables)
 
         def get_global(self, name: str) -> Any:
-            from cuda.bindings import driver
-
             pointer = super().get_global(name)
-            _, _, nbytes = driver.cuModuleGetGlobal(driver.CUmodule(self.module.ptr), name.encode())
-            self._kernelbite_variables[name] = _bytes_at(pointer, nbytes)
+            self._kernelbite_variables[name] = _bytes_at(pointer, _size_of(self, name, pointer))
             return pointer
 
     cupy.RawKernel, cupy.RawModule = RawKernel, RawModule
@@ -129,7 +141,8 @@ class _Kernel:
         __tracebackhide__ = True
         plain = functools.partial(self._real, grid, block, args, **kwargs)
         grid, block = ((*map(int, sizes), 1, 1)[:3] for sizes in (grid, block))
-        values = tuple(_argument(value) for value in args)
+        buffers: dict[tuple[int, int], Memory] = {}
+        values = tuple(_argument(value, buffers) for value in args)
         launch = Launch(
             self._source,
             self._name,
@@ -149,12 +162,13 @@ class _Kernel:
         device.finish()
 
 
-def _argument(value: Any) -> Any:
+def _argument(value: Any, buffers: dict[tuple[int, int], Memory]) -> Any:
     """A kernel is given an array's first address, so what it can change is the bytes from there to the last."""
     if not isinstance(value, cupy.ndarray) or min(value.strides, default=0) < 0:
         return value
     span = sum((size - 1) * stride for size, stride in zip(value.shape, value.strides, strict=True)) + value.itemsize
-    return _bytes_at(value.data, span if value.size else 0)
+    # An array that is given twice stays one buffer, or the checker's copies would hide a race between the two.
+    return buffers.setdefault((value.data.ptr, span), _bytes_at(value.data, span if value.size else 0))
 
 
 def _bytes_at(pointer: Any, nbytes: int) -> Memory:

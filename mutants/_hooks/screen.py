@@ -1,5 +1,6 @@
 """Running a launch under the checker, on copies of its inputs, before a real device sees it."""
 
+import dataclasses
 import hashlib
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -11,12 +12,13 @@ from kernelbite.core.errors import DeviceError
 from kernelbite.gpu_impl._devices.choice import get_device
 from kernelbite.gpu_impl._devices.device import Device, Launch, Memory
 from kernelbite.gpu_impl._devices.faults import listening
+from kernelbite.gpu_impl._devices.sim.refusal import Unsupported
 from kernelbite.gpu_impl._devices.source import Source
 from kernelbite.mutants._hooks.instrumented import Words, memories, with_memories
 from kernelbite.mutants._sites import state
 
-WORK_LIMIT = 4_000_000
-"""Oclgrind takes about a second for 200,000 loop iterations."""
+WORK_LIMITS = {"oclgrind": 4_000_000, "cuda-sim": 200_000_000}
+"""In loop iterations. Each is about 20 seconds' worth."""
 
 _REMEMBERED = 50_000
 
@@ -33,21 +35,42 @@ class Log:
 
 def checker_for(launch: Launch, work: int) -> tuple[Device, Source]:
     """The checker, and the launch's program in its language."""
-    source = launch.source
-    if source.language == "cuda" and not source.portable:
-        raise NoChecker("it must meet a race and bounds checker first, and there is none for CUDA C++")
     if launch.opaque:
-        raise NoChecker("it must meet the checker, which cannot be given images, samplers or shared virtual memory")
-    if work > WORK_LIMIT:
-        raise NoChecker("it must meet the checker, and a test that reaches it is too large for that")
-    try:
-        checker = get_device("oclgrind")
-    except DeviceError as error:
-        raise NoChecker(f"it must meet a checker, and {error}") from None
-    if source.language == "cuda":
-        defines = tuple(option for option in source.options if option.startswith("-D"))
-        source = Source("opencl", source.text, defines, portable=True)
-    return checker, source
+        raise NoChecker("it must meet a checker, which cannot be given images, textures or memory that is not copied")
+    source = launch.source
+    checkers = [_simulator if source.language == "cuda" else _oclgrind]
+    if source.portable:
+        # Before a GPU the far faster one. On a CPU it is the OpenCL kernel itself that is being judged.
+        checkers = [_oclgrind, _simulator] if get_device().kind == "cpu" else [_simulator, _oclgrind]
+    reasons = []
+    for find in checkers:
+        try:
+            checker = find(source)
+        except DeviceError as error:
+            reasons.append(str(error))
+            continue
+        if work <= WORK_LIMITS[checker.spec]:
+            return checker, _in_language_of(checker, source)
+        reasons.append("a test that reaches it is too large for that")
+    raise NoChecker(f"it must meet a checker, and {reasons[0]}")
+
+
+def _oclgrind(source: Source) -> Device:
+    return get_device("oclgrind")
+
+
+def _simulator(source: Source) -> Device:
+    from kernelbite.gpu_impl._devices.sim.device import ALL_CHECKS, simulator
+
+    return simulator(like_cupy=not source.portable, checks=ALL_CHECKS)
+
+
+def _in_language_of(checker: Device, source: Source) -> Source:
+    if source.language == checker.language:
+        return source
+    defines = tuple(option for option in source.options if option.startswith("-D"))
+    strict = checker.strict_options if checker.language == "cuda" else ()
+    return Source(checker.language, source.text, (*strict, *defines), portable=True)
 
 
 class Screen:
@@ -57,8 +80,9 @@ class Screen:
     def log(self, checker: Device, device: Device, launch: Launch, name: object, run: Callable[[Launch], Words]) -> Log:
         """What the checker says when `run` does the launch. Tests repeat launches, so it is kept under `name`."""
         contents = {memory: device.download(memory) for memory in memories(launch)}
-        inputs = hashlib.sha256(repr((launch.kernel, launch.threads, launch.group, launch.offset)).encode())
-        for argument in launch.args:
+        shape = launch.kernel, launch.threads, launch.group, launch.offset, launch.shared_bytes
+        inputs = hashlib.sha256(repr(shape).encode())
+        for argument in (*launch.args, *(memory for _, memory in launch.variables)):
             value = contents[argument] if isinstance(argument, Memory) else argument
             inputs.update(hashlib.sha256(_raw(value)).digest())
         key = (name, inputs.digest())
@@ -66,8 +90,12 @@ class Screen:
             if len(self._logs) > _REMEMBERED:
                 self._logs.clear()
             copies = {memory: checker.upload(content) for memory, content in contents.items()}
-            with listening() as findings:
-                words = run(with_memories(launch, copies))
+            variables = tuple((variable, copies[memory]) for variable, memory in launch.variables)
+            try:
+                with listening() as findings:
+                    words = run(dataclasses.replace(with_memories(launch, copies), variables=variables))
+            except Unsupported as error:
+                raise NoChecker(f"it must meet a checker, and {error}") from None
             self._logs[key] = Log(tuple(findings), bool(words[state.SPENT]))
         return self._logs[key]
 
@@ -77,4 +105,6 @@ def _raw(argument: Any) -> bytes:
         return argument
     if isinstance(argument, np.generic | np.ndarray):
         return argument.tobytes()
+    if isinstance(argument, int | float | complex):
+        return repr(argument).encode()
     return repr(getattr(argument, "size", None)).encode()  # local memory, or a null pointer

@@ -1,0 +1,29 @@
+"""The machine code by which mutants are compared on `cuda-sim`."""
+
+import dataclasses
+import re
+
+from kernelbite.core.errors import CompileError, DeviceError
+from kernelbite.gpu_impl._devices import nvrtc
+from kernelbite.gpu_impl._devices.sim import build
+from kernelbite.gpu_impl._devices.sim.compiler import can_fuse, find_compiler
+from kernelbite.gpu_impl._devices.sim.options import read_options
+from kernelbite.gpu_impl._devices.sim.refusal import Unsupported
+from kernelbite.gpu_impl._devices.source import Source
+
+_APPROXIMATE = re.compile(r"--?prec-(div|sqrt)[= ]false")
+
+
+def code_without_a_gpu(source: Source) -> nvrtc.Cubin:
+    """NVRTC's, so that the verdict is the one that a GPU would get. If it is missing or lacks a header, the host's."""
+    flushed = source if source.portable else dataclasses.replace(source, options=(*source.options, "-ftz=true"))
+    try:
+        return nvrtc.compile_cubin(flushed, build.ARCHITECTURE)
+    except (CompileError, DeviceError):
+        pass
+    if any(map(_APPROXIMATE.fullmatch, source.options)) or (read_options(source.options).fmad and not can_fuse()):
+        raise CompileError("the host's code would not show what these options do on a GPU")
+    try:
+        return nvrtc.Cubin(build.build(source, find_compiler(), hooked=False).image, {}, "")
+    except Unsupported as error:
+        raise CompileError(str(error)) from None
