@@ -68,4 +68,4 @@ class Trace(NamedTuple):
     equity: NDArray[Any]
     """[combination, bar]"""
     metrics: NDArray[Any]
-    """[metric, combination]"""
+    """[combination, metric]"""

@@ -50,7 +50,11 @@ _made: weakref.WeakValueDictionary[tuple[object, ...], Node] = weakref.WeakValue
 
 
 def node(
-    op: str, operands: tuple[Node, ...] = (), sizes: tuple[Node, ...] = (), name: str = "", asset: str | int | None = None
+    op: str,
+    operands: tuple[Node, ...] = (),
+    sizes: tuple[Node, ...] = (),
+    name: str = "",
+    asset: str | int | None = None,
 ) -> Node:
     parameters = frozenset([name] if op == "param" else []).union(*(one.parameters for one in operands + sizes))
     varies = op == "col" or bool(sizes) or any(one.varies for one in operands)

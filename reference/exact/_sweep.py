@@ -56,7 +56,7 @@ def trace(job: Job, combinations: Sequence[Mapping[str, float]], watched: Sequen
             units.append(list(zip(*held, strict=True)))
             equity.append(curve)
             metrics.append(_metrics(job, curve, trades))
-    return Trace(np.array(nodes, object), np.array(units, object), np.array(equity, object), np.array(metrics, object).T)
+    return Trace(*(np.array(part, object) for part in (nodes, units, equity, metrics)))
 
 
 def _evaluate(job: Job, roots: list[Node], combination: Mapping[str, float], asset: int) -> dict[Node, Series]:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from kernelbite.reference.ordered import _windowed
-from kernelbite.strategy._job import METRICS, Floats, Grid, Job, Trace
+from kernelbite.strategy._job import Floats, Grid, Job, Trace
 from kernelbite.strategy._nodes import Node, size_of, walk
 
 _BATCH_VALUES = 2**24
@@ -36,14 +36,14 @@ _POINTWISE: dict[str, Callable[..., Any]] = {
 
 
 def sweep(job: Job, grid: Grid, advance: Callable[[int], None] = lambda _: None) -> Floats:
-    """[metric, combination]"""
+    """[combination, metric]"""
     combinations = (dict(zip(grid, values, strict=True)) for values in itertools.product(*grid.values()))
     size = max(1, _BATCH_VALUES // job.market.close.size)
     results = []
     while batch := list(itertools.islice(combinations, size)):
         results.append(trace(job, batch, ()).metrics)
         advance(len(batch))
-    return np.concatenate(results, axis=1)
+    return np.concatenate(results)
 
 
 def trace(job: Job, combinations: Sequence[Mapping[str, float]], watched: Sequence[Node]) -> Trace:
@@ -93,6 +93,7 @@ def _simulate(job: Job, signals: Floats) -> tuple[Floats, Floats, Floats]:
     cash, trades = np.full(count, rules.capital), np.zeros(count)
     target, traded, units = np.zeros((3, assets, count))
     marks = np.zeros(assets)
+    buying, selling = (1 + rules.slippage) * (1 + rules.fee), (1 - rules.slippage) * (1 - rules.fee)
     held, curve = np.empty((count, assets, bars)), np.empty((count, bars))
 
     def worth() -> Floats:
@@ -110,8 +111,7 @@ def _simulate(job: Job, signals: Floats) -> tuple[Floats, Floats, Floats]:
         for asset, price in enumerate(closes):
             if price > 0 and (due := np.flatnonzero((target[asset] != traded[asset]) & (before > 0))).size:
                 change = target[asset, due] * (before[due] / price) - units[asset, due]
-                cost = change * (price * np.where(change > 0, 1 + rules.slippage, 1 - rules.slippage))
-                cash[due] -= cost + np.abs(cost) * rules.fee
+                cash[due] -= change * (price * np.where(change > 0, buying, selling))
                 units[asset, due] += change
                 traded[asset, due] = target[asset, due]
                 trades[due] += 1
@@ -138,8 +138,7 @@ def _metrics(job: Job, equity: Floats, trades: Floats) -> Floats:
     growth, std, root = final / capital, np.sqrt(scatter / (days - 1)), np.sqrt(year)
     cagr = np.where(growth < 0, np.nan, _power(growth, year / days) - 1)
     sharpe, sortino = mean / std * root, mean / np.sqrt(downside / days) * root
-    results = np.array([final, growth - 1, drawdown, trades, sharpe, sortino, std * root, cagr, cagr / drawdown])
-    assert len(results) == len(METRICS)
+    results = np.array([final, growth - 1, drawdown, trades, sharpe, sortino, std * root, cagr, cagr / drawdown]).T
     return np.where(np.isfinite(results), results, np.nan)
 
 
