@@ -1,5 +1,6 @@
 """`kernelbite sweep`."""
 
+import math
 import time
 import warnings
 from pathlib import Path
@@ -25,7 +26,7 @@ def sweep(
         list[str] | None, typer.Option(metavar="NAME=VALUES", help="a,b,c or start:stop:step, stop included.")
     ] = None,
     exo: Annotated[list[str] | None, typer.Option(metavar="NAME=FILE[:COLUMN]", help="An outside series.")] = None,
-    out: Annotated[Path | None, _file("Write a CSV row for each combination.")] = None,
+    out: Annotated[Path | None, _file("Write a row for each combination, as CSV or .parquet.")] = None,
     delay: Annotated[int, typer.Option(metavar="BARS", help="From a signal to its trade.")] = 1,
     fee_bps: Annotated[float, typer.Option(metavar="BPS", help="On each trade's value.")] = 5,
     slippage_bps: Annotated[float, typer.Option(metavar="BPS", help="On each fill's price.")] = 3,
@@ -35,14 +36,17 @@ def sweep(
     strict: Annotated[bool, typer.Option("--strict", help="Fail rather than fall back to the reference.")] = False,
     probe: Annotated[bool, typer.Option("--probe", help="Print rows, bytes and time for each stage.")] = False,
     device: Annotated[
-        str | None, typer.Option(metavar="NAME", help="auto, cuda[:N], opencl[:N], oclgrind, or ordered.")
+        str | None, typer.Option(metavar="NAME", help="One of `kernelbite devices`, or ordered: the reference.")
+    ] = None,
+    max_memory: Annotated[
+        float | None, typer.Option(metavar="MB", help="For rows on the device. At most half of what it has free.")
     ] = None,
     top: Annotated[int, typer.Option(metavar="N", min=0, help="How many of the best rows to print.")] = 10,
     rank: Annotated[str, typer.Option(metavar="METRIC", help="What makes a row the best.")] = "sharpe",
     heatmap: Annotated[Path | None, _file("Draw the --rank metric over two parameters.")] = None,
     axes: Annotated[str | None, typer.Option(metavar="X,Y", help="Those two. Default: the first that vary.")] = None,
     equity: Annotated[Path | None, _file("Draw the best row's equity curve.")] = None,
-    trace: Annotated[Path | None, _file("Write the named nodes, position and equity at each bar, as CSV.")] = None,
+    trace: Annotated[Path | None, _file("Write the named nodes, position and equity at each bar.")] = None,
     at: Annotated[
         list[str] | None, typer.Option(metavar="NAME=VALUE,...", help="A combination to trace. Default: the best.")
     ] = None,
@@ -62,6 +66,8 @@ def sweep(
         raise InputError(f"--rank takes one of {', '.join(METRICS)}, not {rank!r}")
     if (at and not trace) or (axes and not heatmap):
         raise InputError("--at needs --trace FILE" if at and not trace else "--axes needs --heatmap FILE")
+    if max_memory is not None and not 1e-6 <= max_memory < math.inf:
+        raise InputError(f"--max-memory takes megabytes above 0, not {max_memory:g}")
     target, nodes = load_strategy(strategy)
     values = grids.make_grid(_pairs("--grid", grid), [node_of(target)])
     chosen = [grids.one_combination(_pairs("--at", each.split(",")), [node_of(target)]) for each in at or ()]
@@ -71,6 +77,8 @@ def sweep(
     output.check_destinations([path for path in (out, heatmap, equity, trace) if path], inputs)
     for path in filter(None, (heatmap, equity)):
         plots.check_plot(path)
+    for path in filter(None, (out, trace)):
+        output.check_table(path)
 
     def read(path: Path) -> "Bars":
         return read_bars(path, decimal=decimal, date_order=date_order)
@@ -78,26 +86,39 @@ def sweep(
     assets = dict(zip(market.names_of(bars), map(read, bars), strict=True))
     options: dict[str, Any] = {
         "exo": {name: _only(read(path), path, column) for name, (path, column) in outside.items()},
-        **{"delay": delay, "fee_bps": fee_bps, "slippage_bps": slippage_bps, "capital": capital},
-        **{"precision": precision, "strict": strict, "device": device},
+        "delay": delay,
+        "fee_bps": fee_bps,
+        "slippage_bps": slippage_bps,
+        "capital": capital,
+        "precision": precision,
+        "strict": strict,
+        "device": device,
     }
     with warnings.catch_warnings(action="default"):
         warnings.showwarning = lambda message, *_, **__: typer.echo(f"kernelbite: {message}", err=True)
-        start = time.perf_counter()
+        start, guard = time.perf_counter(), None if max_memory is None else round(max_memory * 1e6)
         with show.progress("Sweeping") as advance:
-            result = apps.sweep(target, assets, values, days_per_year=days_per_year, progress=advance, **options)
+            result = apps.sweep(
+                target, assets, values, days_per_year=days_per_year, max_memory=guard, progress=advance, **options
+            )
         seconds, table = time.perf_counter() - start, result.table
         if out:
             with show.progress(f"Writing {out}") as advance:
-                output.write_csv(out, table, advance)
+                output.write_table(out, table, advance)
         best = output.best_rows(table, rank, max(top, 1))
         show.summary(result, seconds, best[:top], rank, probe=probe)
         winner = {name: float(best[name].iloc[0]) for name in values}
         if heatmap:
-            plots.draw_heat_map(heatmap, table, plotted, rank, [name for name in values if name not in plotted])
+            plots.draw_heat_map(
+                heatmap,
+                table,
+                plotted,
+                rank,
+                [name for name in values if name not in plotted and len(values[name]) > 1],
+            )
         if equity:
-            title = ", ".join(f"{name}={value:g}" for name, value in winner.items())
-            plots.draw_equity(equity, apps.trace(target, assets, [winner], **options)[0]["equity"], title)
+            curve = apps.trace(target, assets, [winner], **options)[0]["equity"]
+            plots.draw_equity(equity, curve, capital, show.caption(best.iloc[0], winner, rank))
         if trace:
             chosen = chosen or [winner]
             output.write_traces(trace, chosen, apps.trace(target, assets, chosen, nodes=nodes, **options))

@@ -3,7 +3,7 @@
 import contextlib
 import sys
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 
 import pandas as pd
 import rich.progress
@@ -52,10 +52,21 @@ def summary(result: SweepResult, seconds: float, best: pd.DataFrame, rank: str, 
         typer.echo(f"\n{'stage':<14}{'rows':>14}{'bytes':>18}{'ms':>12}")
         for stage in found.stages:
             typer.echo(f"{stage.name:<14}{stage.rows:>14,}{stage.bytes:>18,}{stage.seconds * 1e3:>12,.2f}")
-        typer.echo(f"slices: {found.slices:,}; rows took at most {found.row_bytes:,} bytes of the {found.guard:,} allowed")
+        typer.echo(
+            f"slices: {found.slices:,}; rows took at most {found.row_bytes:,} bytes of the {found.guard:,} allowed"
+        )
     elif probe:
         typer.echo("no stage ran on a device, so there is nothing to probe")
     if not result.table["trades"].any():
         typer.echo("no combination traded: is a window longer than the bars, or a series missing throughout?")
     if len(best):
         typer.echo(f"\nbest by {rank}:\n{best.to_string(index=False, float_format='{:.6g}'.format)}")
+
+
+def caption(row: pd.Series, combination: Mapping[str, float], rank: str) -> str:
+    """The title of the best row's equity curve."""
+    values = ", ".join(f"{name}={value:g}" for name, value in combination.items())
+    return (f"Best by {rank}: {values}\n" if values else "") + (
+        f"return {row['total_return']:.1%}, max drawdown {row['max_drawdown']:.1%}, "
+        f"sharpe {row['sharpe']:.2f}, trades {row['trades']:,.0f}"
+    )

@@ -50,15 +50,18 @@ def sweep(
     precision: Literal["fp64", "fp32"] = "fp64",
     strict: bool = False,
     device: str | None = None,
+    max_memory: int | None = None,
     progress: Callable[[int, int], object] | None = None,
 ) -> SweepResult:
     """Backtest `target`, a fraction of equity, for every combination of the grid's values.
 
     `bars` is a data frame, a dict of arrays with a `time`, or a path; for several assets, a list or dict of those.
-    `exo` holds outside series by name. `progress(done, total)` is called at the start and after each slice.
+    `exo` holds outside series by name. `max_memory` is the most bytes that rows may take on the device, if that is
+    less than half of what it has free. `progress(done, total)` is called at the start and after each slice.
     """
     rules, narrow = _rules(delay, fee_bps, slippage_bps, capital, days_per_year), _is_narrow(precision)
     root = node_of(target)
+    guard = None if max_memory is None else whole_number("max_memory", max_memory)
     axes = make_grid(grid, [root])
     job = Job(root, assemble([root], bars, exo)[0], rules, narrow)
     done, total = 0, math.prod(map(len, axes.values()))
@@ -74,12 +77,14 @@ def sweep(
     if device != REFERENCE:
         chosen = get_device(device)
         try:
-            (metrics, probe), where = run.sweep(chosen, job, axes, advance), str(chosen)
+            (metrics, probe), where = run.sweep(chosen, job, axes, advance, guard=guard), str(chosen)
         except Unsupported as obstacle:
             fallback = _fall_back(obstacle, strict)
     if probe is None:
         metrics = ordered.sweep(job, axes, advance)
-    return SweepResult(table=_table(axes, metrics), device=where, precision=precision, fallback=fallback, _probe=probe)
+    table = _table(axes, metrics)
+    table.attrs = {"device": where, "precision": precision, "fallback": fallback}
+    return SweepResult(table=table, device=where, precision=precision, fallback=fallback, _probe=probe)
 
 
 def trace(
@@ -155,6 +160,6 @@ def _table(grid: Grid, metrics: Floats) -> pd.DataFrame:
     columns: dict[str, Any] = {}
     for name, axis in zip(grid, np.ix_(*grid.values()), strict=True):
         columns[name] = np.broadcast_to(axis, shape).flatten()
-    columns |= zip(METRICS, metrics, strict=True)
+    columns |= zip(METRICS, metrics.T, strict=True)
     columns["trades"] = columns["trades"].astype(np.int64)
     return pd.DataFrame(columns, copy=False)

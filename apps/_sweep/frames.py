@@ -9,7 +9,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from kernelbite.apps._tables import Bars, read_bars
-from kernelbite.apps._times import parse_times
+from kernelbite.apps._times import is_clock, parse_times
 from kernelbite.core.errors import InputError
 
 _TIME_NAMES = ("unix", "timestamp", "open_time", "datetime", "time", "date")
@@ -27,13 +27,16 @@ def as_bars(given: Any, label: str) -> Bars:
         return read_bars(given)
     columns = _columns(given, label)
     stamps = next((columns[name] for name in _TIME_NAMES if name in columns), None)
+    if stamps is columns.get("time") and "date" in columns and _is_time_of_day(stamps):
+        days_and_clocks = zip(columns["date"], columns["time"], strict=False)
+        stamps = [f"{str(day).removesuffix(' 00:00:00')} {clock}" for day, clock in days_and_clocks]
     index = getattr(given, "index", None)
     if isinstance(index, pd.DatetimeIndex) or (stamps is None and _may_be_times(index)):
         stamps = index
     if stamps is None:
         raise InputError(f"{label} has no times: give it a column named 'time', or a DatetimeIndex")
     time = _times(stamps, label)
-    order = np.argsort(time, kind="stable")
+    order: Any = slice(None) if (time[1:] > time[:-1]).all() else np.argsort(time, kind="stable")
     if (repeats := np.flatnonzero(time[order][1:] == time[order][:-1])).size:
         raise InputError(f"{label} has the duplicate time {pd.Timestamp(time[order][repeats[0]])}. Keep one row for it")
     numbers = {name: _numbers(values) for name, values in columns.items() if name not in _TIME_NAMES}
@@ -50,7 +53,7 @@ def _has_named_columns(given: object) -> bool:
 
 def _columns(given: Any, label: str) -> dict[str, Any]:
     if isinstance(given, pd.Series):
-        pairs = [("value", given)]
+        pairs = [("close", given)]
     elif isinstance(given, pd.DataFrame | Mapping):
         pairs = list(given.items())
     elif _has_named_columns(given):
@@ -69,6 +72,11 @@ def _columns(given: Any, label: str) -> dict[str, Any]:
     return columns
 
 
+def _is_time_of_day(stamps: Any) -> bool:
+    first = str(next(iter(stamps), "")) if np.ndim(stamps) == 1 else ""
+    return ":" in first and is_clock(first)
+
+
 def _may_be_times(index: object) -> bool:
     return isinstance(index, pd.Index) and (index.dtype.kind not in "iuf" or str(index.name).lower() in _TIME_NAMES)
 
@@ -83,10 +91,12 @@ def _times(stamps: Any, label: str) -> NDArray[np.datetime64]:
         return parse_times(list(map(str, index)), lambda row: f"{label}, row {row:,}", None)
     if index.hasnans:
         raise InputError(f"{label}, row {index.isna().argmax():,}: the time is missing")
-    try:
-        return np.asarray((index.tz_convert(None) if index.tz else index).as_unit("ns"))
-    except ValueError:
-        raise InputError(f"{label} has a time outside the years 1678 to 2261") from None
+    time = np.asarray(index.tz_convert(None) if index.tz else index)
+    counts, unit = time.view(np.int64), np.datetime_data(time.dtype)[0]
+    nanoseconds = {"s": 10**9, "ms": 10**6, "us": 10**3, "ns": 1}[unit]
+    if max(-int(counts.min()), int(counts.max())) * nanoseconds >= 2**63:
+        raise InputError(f"{label} has a time outside the years 1678 to 2261")
+    return (counts * nanoseconds).view("datetime64[ns]")
 
 
 def _numbers(values: Any) -> NDArray[np.float64] | None:
@@ -95,6 +105,6 @@ def _numbers(values: Any) -> NDArray[np.float64] | None:
         if isinstance(values, pd.Series):
             return None if values.dtype.kind in "mMc" else np.asarray(values.to_numpy(np.float64, na_value=np.nan))
         array = np.ma.asarray(values)
-        return None if array.dtype.kind in "mMc" else np.asarray(array.astype(np.float64).filled(np.nan))
+        return None if array.dtype.kind in "mMc" else np.asarray(np.ma.filled(array.astype(np.float64), np.nan))
     except (TypeError, ValueError):
         return None

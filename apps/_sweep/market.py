@@ -95,8 +95,8 @@ def _outside(exo: Mapping[str, Any] | None, assets: Mapping[str, Bars], time: Ti
             )
         (values,) = table.columns.values()
         present = np.isfinite(values)
-        known = np.searchsorted(table.time[present], time, side="right")
-        outside[name] = np.concatenate([[np.nan], values[present]])[known]
+        first_bars = np.searchsorted(time, table.time[present], side="left")
+        outside[name] = np.repeat(np.append(np.nan, values[present]), np.diff(first_bars, prepend=0, append=len(time)))
     return outside
 
 
@@ -118,4 +118,5 @@ def _called(asset: str, names: tuple[str, ...]) -> str:
 
 def _matrix(rows: Iterable[Floats], bars: int) -> Floats:
     matrix = np.array(list(rows), np.float64).reshape(-1, bars)
-    return np.where(np.isfinite(matrix), matrix, np.nan)
+    matrix[np.isinf(matrix)] = np.nan
+    return matrix

@@ -4,6 +4,7 @@ import contextlib
 import csv
 import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from importlib.util import find_spec
 from pathlib import Path
 
 import numpy as np
@@ -13,6 +14,7 @@ from kernelbite.core._files import draft_of
 from kernelbite.core.errors import InputError
 
 _ROWS_AT_ONCE = 50_000
+_OTHER_FORMATS = (".xlsx", ".xls", ".json", ".npy", ".npz", ".feather", ".gz", ".zip")
 _LEAST_IS_BEST = ("max_drawdown", "volatility")
 
 
@@ -35,10 +37,25 @@ def writing(path: Path) -> Iterator[Path]:
         with draft_of(path.resolve()) as draft:
             yield draft
     except OSError as error:
-        raise InputError(f"cannot write to {path}: {error.strerror}") from None
+        raise InputError(f"cannot write to {path}: {error.strerror or error}") from None
 
 
-def write_csv(path: Path, table: pd.DataFrame, progress: Callable[[int, int], object] = lambda *_: None) -> None:
+def check_table(path: Path) -> None:
+    if path.suffix.lower() == ".parquet" and find_spec("pyarrow") is None:
+        raise InputError(f"cannot write to {path}: Parquet needs pyarrow: pip install pyarrow")
+    if path.suffix.lower() in _OTHER_FORMATS:
+        raise InputError(f"cannot write to {path}: a table is written as CSV, or as Parquet if its name says so")
+
+
+def write_table(path: Path, table: pd.DataFrame, progress: Callable[[int, int], object] = lambda *_: None) -> None:
+    if path.suffix.lower() == ".parquet":
+        with writing(path) as draft:
+            table.to_parquet(draft, engine="pyarrow", index=False)
+    else:
+        _write_csv(path, table, progress)
+
+
+def _write_csv(path: Path, table: pd.DataFrame, progress: Callable[[int, int], object]) -> None:
     """Each number in the fewest digits that read back to its bits."""
     columns = [column.to_numpy() for _, column in table.items()]
     with writing(path) as draft, draft.open("w", encoding="utf-8", newline="") as file:
@@ -55,7 +72,7 @@ def write_traces(path: Path, combinations: Sequence[Mapping[str, float]], traces
     for combination, frame in zip(combinations, traces, strict=True):
         keys = pd.DataFrame({**combination, "time": [time.isoformat() for time in frame.index]}, index=frame.index)
         parts.append(pd.concat([keys, frame], axis=1))
-    write_csv(path, pd.concat(parts))
+    write_table(path, pd.concat(parts))
 
 
 def direction(metric: str) -> int:
