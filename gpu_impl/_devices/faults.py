@@ -30,3 +30,7 @@ def listening() -> Iterator[list[str]]:
         yield findings
     finally:
         _listeners.pop()
+
+
+def is_listening() -> bool:
+    return bool(_listeners)

@@ -29,7 +29,6 @@ class Plan:
     fills: tuple[Fill, ...]
     slots: tuple[Slot, ...]
     """Those of the simulation, for one asset."""
-    light: bool
     text: str
 
 
@@ -61,4 +60,4 @@ def make_plan(placement: Placement) -> Plan:
         *([KERNELS / "derived_fill.h"] if names else []),
         KERNELS / "simulate.h",
     )
-    return Plan(placement, fills, signal.slots, signal.light, text)
+    return Plan(placement, fills, signal.slots, text)

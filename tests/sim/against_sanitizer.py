@@ -61,19 +61,22 @@ def sanitize(tool, names):
     """The variants that the tool's log names."""
     command = ["compute-sanitizer", f"--tool={tool}", "--print-limit=0", "--show-backtrace=no"]
     log = subprocess.run([*command, sys.executable, __file__, *names], capture_output=True, text=True).stdout
-    assert all(f"started {name}" in log for name in names) and "SUMMARY" in log, log[-2000:]
+    if not all(f"started {name}" in log for name in names) or "SUMMARY" not in log:
+        return {(name, f"{tool} failed: {log[-300:]!r}") for name in names}
     said = "\n".join(line for line in log.splitlines() if line.startswith("====="))
     return {(name, tool) for name in names if re.search(rf"\b{name}\b", said)}
 
 
 def simulate(variant):
-    from kernelbite.gpu_impl._devices.faults import listening
+    from kernelbite.gpu_impl._devices.faults import KernelFault
     from kernelbite.gpu_impl._devices.sim.standin import array, functions, kernels
 
     sim = SimpleNamespace(ndarray=array.ndarray, asarray=functions.asarray, RawModule=kernels.RawModule)
-    with listening() as findings:
+    try:
         variant.case.run(sim, variant.text)
-    return findings[0].splitlines()[0].partition(", ")[2][:40] if findings else "-"
+    except KernelFault as fault:
+        return re.search(r", (an? .{,40})", str(fault))[1]
+    return "-"
 
 
 def main():
@@ -82,9 +85,9 @@ def main():
     unchanged = [name for name in together if name.endswith("unchanged")]
     jobs = [("racecheck", together[start::SHARES]) for start in range(SHARES)] + [("synccheck", unchanged)]
     jobs += [("memcheck", unchanged + list(OTHER_FAULTS)[:-3]), *(("memcheck", [name]) for name in alone)]
-    with ThreadPoolExecutor(len(jobs)) as pool:
+    with ThreadPoolExecutor(len(jobs) + 4) as pool:
         logs = [pool.submit(sanitize, *job) for job in jobs]
-        ours = {name: simulate(variant) for name, variant in VARIANTS.items()}
+        ours = dict(zip(VARIANTS, pool.map(simulate, VARIANTS.values()), strict=True))
         theirs = set().union(*(log.result() for log in logs))
     for name, variant in VARIANTS.items():
         tools = " ".join(sorted(tool for found, tool in theirs if found == name)) or "-"

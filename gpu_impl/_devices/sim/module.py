@@ -49,9 +49,9 @@ class _Kernel:
 
 class Module:
     def __init__(self, source: Source, built: Built, *, flush: bool) -> None:
-        library.runtime()
         try:
             with library.LOCK:
+                library.runtime()
                 self._library = library.load(built.image)
         except OSError as error:
             raise refusal(str(error).rpartition(".so: ")[2].replace("undefined symbol:", "a definition of")) from None

@@ -34,6 +34,7 @@ _TYPES = {
 _HEADERS = {
     "cupy/complex.cuh": r"complex|thrust",
     "cupy/carray.cuh": r"float16|half|atomic",
+    "cupy/float16.cuh": r"float16|half",
     "cupy/atomics.cuh": r"atomic",
     "cupy/math_constants.h": r"CUDART_|M_PI",
 }

@@ -67,6 +67,7 @@ _CUDA = {
 }
 _DRIVER = {"CUDADriverError": streams.CUDADriverError}
 _RANDOM = {"RandomState": random.RandomState, "Generator": random.Generator, "default_rng": random.default_rng}
+_RANDOM["reset_states"] = random.reset_states
 _STRIDES = {"as_strided": functools.partial(on_device, np.lib.stride_tricks.as_strided)}
 
 MODULES: dict[str, tuple[dict[str, Any], Callable[[str], Any] | None]] = {

@@ -1,5 +1,6 @@
 """`cupy.random`, from NumPy's generators: the same distributions as on a GPU, and other numbers."""
 
+import os
 from typing import Any
 
 import numpy as np
@@ -50,7 +51,15 @@ class _Global(_Source):
         return super().__getattr__("random_sample" if name in ("random", "ranf", "sample") else name)
 
 
-_global = _Global(np.random.RandomState())
+_global = _Global(None)
+
+
+def reset_states() -> None:
+    seed = os.environ.get("CUPY_SEED")
+    _global._generator = np.random.RandomState(int(seed) % 2**32 if seed else None)
+
+
+reset_states()
 
 
 def of_global_state(name: str) -> Any:
