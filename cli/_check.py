@@ -18,7 +18,7 @@ def check(
     from kernelbite.conformance import _run
     from kernelbite.mutants._settings import Options, find_project
 
-    project = find_project(paths or [])
+    project = find_project(paths or [], context.obj)
     with series_of(bars, decimal, date_order) as series:
         options = Options(project, choose_device(device), series, keyword, context.obj)
         if not _run.check(["-q", "-rfEs", *options.selection, *options.series_arguments]):

@@ -22,7 +22,7 @@ MinScore = Annotated[
 Operators = Annotated[list[str] | None, typer.Option(metavar="NAME", help="Only this operator or bug. Repeatable.")]
 Kernels = Annotated[list[str] | None, typer.Option(metavar="NAME", help="Only mutants in this kernel. Repeatable.")]
 Include = Annotated[
-    list[str] | None, typer.Option(metavar="PATH|PACKAGE", help="Mutate this installed package's kernels too.")
+    list[str] | None, typer.Option(metavar="PATH|PACKAGE", help="Only mutants in these files, installed or not.")
 ]
 Exclude = Annotated[list[str] | None, typer.Option(metavar="PATH|PACKAGE", help="Leave out mutants in these files.")]
 Only = Annotated[str | None, typer.Option(metavar="ID", help="Run this one mutant, waived or not.")]
@@ -33,6 +33,15 @@ Matrix = Annotated[
 NoSchemata = Annotated[bool, typer.Option("--no-schemata", help="Compile each mutant on its own.")]
 NoCache = Annotated[bool, typer.Option("--no-cache", help="Reuse no result of an earlier run.")]
 Jobs = Annotated[int | None, typer.Option(min=1, metavar="N", help="Worker processes. Default: the cores, up to 8.")]
+Sample = Annotated[int | None, typer.Option(min=1, metavar="N", help="Try only N mutants, the same in every run.")]
+MaxTime = Annotated[float | None, typer.Option(metavar="SECONDS", help="Then stop; the rest count as not run.")]
+SkipRed = Annotated[bool, typer.Option("--skip-red", help="Leave out tests that fail with no mutant planted.")]
+Tolerance = Annotated[
+    float | None, typer.Option(metavar="ERROR", help="Do not score survivors whose relative change is this or less.")
+]
+UpdateBaseline = Annotated[
+    bool, typer.Option("--update-baseline", help="Record today's gaps, so that only new ones fail from now on.")
+]
 Quick = Annotated[bool, typer.Option("--quick", help="Stop after the bites marks and the catalogued bugs.")]
 
 
@@ -53,6 +62,11 @@ def _command(name: str, summary: str) -> Callable[..., None]:
         kernel: Kernels = None,
         include: Include = None,
         exclude: Exclude = None,
+        sample: Sample = None,
+        max_time: MaxTime = None,
+        skip_red: SkipRed = False,
+        tolerance: Tolerance = None,
+        update_baseline: UpdateBaseline = False,
         only: Only = None,
         listing: List = False,
         matrix: Matrix = False,
@@ -66,9 +80,15 @@ def _command(name: str, summary: str) -> Callable[..., None]:
         from kernelbite.cli._output import Destinations, run_and_print
         from kernelbite.mutants._settings import Options, find_project
 
-        if quick and (matrix or min_score is not None):
-            raise InputError("--quick runs too few mutants for --matrix or --min-score")
-        project = find_project(paths or [])
+        if quick and (matrix or min_score is not None or sample):
+            raise InputError("--quick runs too few mutants for --matrix, --min-score or --sample")
+        if update_baseline and (quick or only or listing):
+            raise InputError("--update-baseline needs a run of the mutants, so not --quick, --only or --list")
+        if max_time is not None and not max_time > 0:
+            raise InputError(f"--max-time is a number of seconds above 0, not {max_time:g}")
+        if tolerance is not None and not 0 <= tolerance < 1:
+            raise InputError(f"--tolerance is a relative error, from 0 to below 1, not {tolerance:g}")
+        project = find_project(paths or [], context.obj)
         destinations = Destinations(json, html, markdown)
         # As an exception, the signal lets the workers and the temporary files be cleared away.
         signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
@@ -92,6 +112,11 @@ def _command(name: str, summary: str) -> Callable[..., None]:
                 cache=not no_cache,
                 gate=name == "gate",
                 quick=quick,
+                sample=sample,
+                max_time=max_time,
+                skip_red=skip_red,
+                tolerance=tolerance,
+                update_baseline=update_baseline,
                 replay_options=tuple(word for flag, value in shared.items() if value for word in (flag, str(value))),
             )
             raise typer.Exit(run_and_print(options, destinations, listing=listing))

@@ -13,10 +13,12 @@ from kernelbite.mutants._model import Mutant
 from kernelbite.mutants._patches import Patch
 from kernelbite.mutants._pool import Pool
 from kernelbite.mutants._reports.progress import Progress
+from kernelbite.mutants._reports.tallies import count, some
 from kernelbite.mutants._sites.program import Program
 from kernelbite.mutants._stored import Bug
 
 _FAILURES_SHOWN = 3
+_FAILURES_NAMED = 20
 _LEAST_SECONDS = 10.0
 _LEAST_ITERATIONS = 10_000
 _SLACK = 20
@@ -97,7 +99,7 @@ def _reached(probes: tuple[int, ...], hit: set[int] | None) -> bool:
     return hit is not None and (not probes or not hit.isdisjoint(probes))
 
 
-def take_baseline(pool: Pool, folder: Path, bar: Progress, *, explore: bool) -> Baseline:
+def take_baseline(pool: Pool, folder: Path, bar: Progress, *, explore: bool, skip_red: bool) -> Baseline:
     """With `explore`, the tests that search at random are run too, though they meet no mutant."""
     bar.phase("Collecting tests")
     collections = [tests for _, tests in pool.each(pool.collected, range(pool.jobs))]
@@ -118,15 +120,19 @@ def take_baseline(pool: Pool, folder: Path, bar: Progress, *, explore: bool) -> 
             runs[run.test] = run
             bar.advance()
     in_order = [runs[test] for test in tests]
-    _require_green(in_order)
-    for reason, count in Counter(run.skipped for run in in_order if run.skipped).items():
-        sightings.notes.add(f"{count:,} skipped: {reason}" if count > 1 else f"1 skipped: {reason}")
-    runs = {run.test: run for run in in_order if not run.skipped and not tests[run.test].explores}
+    if not skip_red:
+        _require_green(in_order)
+    elif red := [run.test for run in in_order if run.failure]:
+        sightings.notes.add(f"{count(len(red), 'red or flaky test')} left out: {some(red, _FAILURES_NAMED)}")
+    for reason, skipped in Counter(run.skipped for run in in_order if run.skipped).items():
+        sightings.notes.add(f"{skipped:,} skipped: {reason}")
+    runs = {run.test: run for run in in_order if not (run.skipped or run.failure or tests[run.test].explores)}
     for run in runs.values():
         run.usage.add(sightings.at_import)
     if not any(run.usage.launches for run in runs.values()):
         why = "no kernel was seen: no test launched one through pyopencl.Program, cupy.RawKernel or cupy.RawModule"
-        raise KernelbiteError("\n  ".join([why, *sorted(sightings.notes)]))
+        unhooked = [f"cannot be hooked: {name}" for name in sorted(sightings.foreign)]
+        raise KernelbiteError("\n  ".join([why, *unhooked, *sorted(sightings.notes)]))
     programs = {digest: load_program(folder, digest) for digest in sightings.devices}
     return Baseline({test: tests[test] for test in runs}, runs, sightings, programs)
 
@@ -139,5 +145,7 @@ def _require_green(runs: list[CleanRun]) -> None:
     how = "red: {:,} of {:,} tests fail" if red else "flaky: {:,} of {:,} tests pass in one run and fail in another"
     lines = [f"the baseline is {how.format(len(bad), len(runs))}, with no mutant planted"]
     lines += [f"\n{run.test}\n{run.failure}" for run in bad[:_FAILURES_SHOWN]]
-    lines += ["\nand:", *(f"  {run.test}" for run in bad[_FAILURES_SHOWN:])] if len(bad) > _FAILURES_SHOWN else []
+    if others := [run.test for run in bad[_FAILURES_SHOWN:]]:
+        lines.append("\nand:\n  " + some(others, _FAILURES_NAMED, "\n  "))
+    lines.append("\n--skip-red leaves such tests out")
     raise (RedBaseline if red else KernelbiteError)("\n".join(lines))

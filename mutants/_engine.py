@@ -2,6 +2,7 @@
 
 import contextlib
 import hashlib
+import math
 import os
 import tempfile
 import time
@@ -11,13 +12,15 @@ from pathlib import Path
 from kernelbite.conformance._plugin import GATE_VARIABLE
 from kernelbite.gpu_impl._devices import pocl
 from kernelbite.gpu_impl._devices.choice import VARIABLE, get_device
+from kernelbite.mutants._audit import audit, unhooked
 from kernelbite.mutants._baseline import Baseline, Target, take_baseline
 from kernelbite.mutants._judge import Judge, Request
 from kernelbite.mutants._ledger import Ledger
 from kernelbite.mutants._messages import Setup, Until
-from kernelbite.mutants._model import MISSED, Outcome, Report, Verdict
+from kernelbite.mutants._model import MISSED, OUT_OF_TIME, Outcome, Report, Verdict
 from kernelbite.mutants._pool import Pool
 from kernelbite.mutants._proofs import Prover
+from kernelbite.mutants._ratchet import Ratchet
 from kernelbite.mutants._reports.progress import Progress
 from kernelbite.mutants._selection import Selection
 from kernelbite.mutants._settings import Options
@@ -26,11 +29,15 @@ from kernelbite.mutants._settings import Options
 def run(options: Options, bar: Progress) -> Report:
     began = time.monotonic()
     selection = Selection(options)
+    known = Ratchet.read(options.project.baseline) if options.ratcheted else None
     with _clean_run(options, bar) as (pool, baseline, folder):
         selection.choose(baseline)
         reuse = options.cache and options.only is None
         with contextlib.closing(Ledger(baseline, _run_key(options), folder, reuse=reuse)) as ledger:
-            report = _judge_all(options, selection, baseline, Judge(baseline, pool, ledger), bar)
+            judge = Judge(baseline, pool, ledger, began + (options.max_time or math.inf))
+            report = _judge_all(options, selection, baseline, judge, bar)
+    if known is not None:
+        _ratchet(options, known, report, selection)
     if ledger.reused:
         report.notes.append("results of an earlier run were reused; --no-cache runs everything again")
     for outcome in report.outcomes:
@@ -44,7 +51,9 @@ def list_mutants(options: Options, bar: Progress) -> tuple[list[Outcome], dict[s
     selection = Selection(options)
     with _clean_run(options, bar) as (_, baseline, _):
         selection.choose(baseline)
-    return [_unjudged(target, Verdict.NOT_RUN) for target in selection.chosen], selection.files
+    chosen = selection.sampled(selection.chosen)
+    bar.say("Audit of the clean run", audit(baseline, chosen, jobs=options.workers, schemata=options.schemata))
+    return [_unjudged(target, Verdict.NOT_RUN) for target in chosen], selection.files
 
 
 @contextlib.contextmanager
@@ -59,42 +68,48 @@ def _clean_run(options: Options, bar: Progress) -> Iterator[tuple[Pool, Baseline
             *options.selection,
             *options.series_arguments,
         )
-        setup = Setup(arguments, options.scope, folder, options.schemata, options.planted)
+        setup = Setup(arguments, options.scope, folder, options.schemata, options.planted, options.skip_red)
         environment = {VARIABLE: options.device, GATE_VARIABLE: "1", **get_device(options.device).single_threaded()}
         with Pool(setup, options.workers, environment) as pool:
-            yield pool, take_baseline(pool, folder, bar, explore=options.gate), folder
+            yield pool, take_baseline(pool, folder, bar, explore=options.gate, skip_red=options.skip_red), folder
 
 
 def _judge_all(options: Options, selection: Selection, baseline: Baseline, judge: Judge, bar: Progress) -> Report:
-    live = [target for target in selection.chosen if target.mutant.id not in selection.waived]
-    prover = Prover(baseline, judge, live, bar)
+    unwaived = [target for target in selection.chosen if target.mutant.id not in selection.waived]
+    live = selection.sampled(unwaived)
+    seen = (
+        [] if options.quick or options.only else audit(baseline, live, jobs=options.workers, schemata=options.schemata)
+    )
+    bar.say("Audit of the clean run", seen)
+    prover = Prover(baseline, judge, unwaived if options.gate else live, bar)
     prover.check_names(selection.bug_names)
-    named = [] if options.only else prover.prove_bites(selection.operators, options.kernels)
+    proving = options.gate or not options.sample
+    named = (
+        prover.prove_bites(selection.operators, options.kernels, selection.left_out)
+        if proving and not options.only
+        else []
+    )
     if options.quick:
         wanted = {target.mutant.id for target in named}
         live = [target for target in live if target.mutant.id in wanted or target.patch]
-
-    bar.phase("Trying the mutants", len(live))
-    until = Until.END if options.matrix else Until.DETECTED
-    judge.meet(
-        [Request(target, target.tests, until) for target in live], lambda r: bar.advance(judge.outcome(r.target))
-    )
-    if open_cases := [target for target in live if judge.outcome(target).verdict in (*MISSED, Verdict.NOT_RUN)]:
-        bar.phase("Looking for equivalent mutants", len(open_cases))
-        judge.compare(open_cases, bar.advance)
+    _try_all(options, baseline, live, judge, bar)
 
     notes = sorted(baseline.sightings.notes)
-    if (options.gate or options.matrix) and not (options.quick or options.operators or options.only):
+    notes += [unhooked(baseline.sightings.foreign)] if baseline.sightings.foreign else []
+    if len(live) < len(unwaived) and options.sample:
+        notes.append(f"the score is that of a sample: {len(live):,} of {len(unwaived):,} mutants")
+    if options.judges_tests:
         notes += prover.find_toothless(selection.left_out)
     if options.matrix:
         prover.find_smallest_errors()
+    if judge.out_of_time:
+        notes.append(f"{OUT_OF_TIME}; the same command goes on from here")
 
-    outcomes = [judge.outcome(target) for target in live]
-    if not options.quick:
+    outcomes = [_tolerated(judge.outcome(target), options) for target in live]
+    if not (options.quick or options.sample):
         waived = (target for target in selection.chosen if target.mutant.id in selection.waived)
         outcomes += [_unjudged(target, Verdict.WAIVED, selection.waived[target.mutant.id]) for target in waived]
     outcomes.sort(key=lambda outcome: (outcome.mutant.place, outcome.mutant.id))
-    min_score = options.project.min_score if options.min_score is None else options.min_score
     return Report(
         ", ".join(sorted(baseline.sightings.names)),
         outcomes,
@@ -103,10 +118,44 @@ def _judge_all(options: Options, selection: Selection, baseline: Baseline, judge
         [] if options.quick else selection.unmutated,
         selection.problems(outcomes),
         notes,
-        None if options.quick else min_score,
+        options.required_score,
         options.matrix,
         options.gate,
+        audit=seen,
     )
+
+
+def _try_all(options: Options, baseline: Baseline, live: list[Target], judge: Judge, bar: Progress) -> None:
+    bar.phase("Trying the mutants", len(live))
+    until = Until.END if options.matrix else Until.DETECTED
+    judge.meet([Request(t, t.tests, until) for t in live], lambda request: bar.advance(judge.outcome(request.target)))
+    if survivors := [t for t in live if judge.outcome(t).verdict is Verdict.SURVIVED and t.patch is None]:
+        bar.phase("Measuring what the survivors change", len(survivors))
+        judge.measure(survivors, bar.advance)
+    # One that changed an output cannot be the same code, and one in a kernel that no test launches is a gap anyway.
+    launched = {kernel for run in baseline.runs.values() for _, kernel in run.usage.probes}
+    outcomes = ((target, judge.outcome(target)) for target in live if target.kernels & launched)
+    open_cases = [t for t, outcome in outcomes if outcome.verdict in (*MISSED, Verdict.NOT_RUN) and not outcome.change]
+    if open_cases:
+        bar.phase("Looking for equivalent mutants", len(open_cases))
+        judge.compare(open_cases, lambda target: bar.advance(judge.outcome(target)))
+
+
+def _tolerated(outcome: Outcome, options: Options) -> Outcome:
+    tolerance = options.project.tolerance if options.tolerance is None else options.tolerance
+    if outcome.change and outcome.change <= tolerance:
+        outcome.verdict = Verdict.TOLERATED
+        outcome.reason = f"it changes the output by {outcome.change:.2g}, and the tolerance is {tolerance:g}"
+    return outcome
+
+
+def _ratchet(options: Options, known: Ratchet, report: Report, selection: Selection) -> None:
+    if options.update_baseline:
+        whole = options.all_tests and not options.operators
+        known = known.updated(report, selection.ids if whole else None, tests_judged=options.judges_tests)
+        known.write(options.project.baseline)
+        report.notes.append(f"{options.project.baseline} now lists {len(known.missed):,} missed mutants")
+    known.apply(report)
 
 
 def _unjudged(target: Target, verdict: Verdict, reason: str = "") -> Outcome:

@@ -1,17 +1,21 @@
 """Bringing mutants and tests together, and reading a verdict from what happened."""
 
 import hashlib
+import math
 import time
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import Literal
 
 from kernelbite.mutants._baseline import Baseline, Target
 from kernelbite.mutants._ledger import Ledger
 from kernelbite.mutants._messages import Comparison, Meeting, Result, Trial, Until
-from kernelbite.mutants._model import Outcome, Verdict
+from kernelbite.mutants._model import OUT_OF_TIME, Outcome, Verdict
 from kernelbite.mutants._order import Order
 from kernelbite.mutants._pool import Pool
+
+_Way = Literal["plain", "checked", "measured"]
 
 # The first of these that any test met with is the verdict.
 _VERDICTS = {
@@ -22,6 +26,7 @@ _VERDICTS = {
     Result.UNSAFE: Verdict.NOT_RUN,
 }
 _WAVES = 4
+_TESTS_IN_A_WAVE = 12
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,7 +40,9 @@ class Request:
 
 
 class Judge:
-    def __init__(self, baseline: Baseline, pool: Pool, ledger: Ledger) -> None:
+    def __init__(self, baseline: Baseline, pool: Pool, ledger: Ledger, deadline: float = math.inf) -> None:
+        self._deadline = deadline
+        self._cut_short: set[str] = set()
         self._baseline = baseline
         self._pool = pool
         self._ledger = ledger
@@ -46,19 +53,40 @@ class Judge:
     def meet(self, requests: Sequence[Request], done: Callable[[Request], None] = lambda _: None) -> None:
         """Work in waves, so that each learns from those before it which tests catch what, whatever the timing."""
         waves = _WAVES if len(requests) > 8 * self._pool.jobs else 1
-        for wave in (requests[start::waves] for start in range(waves)):
-            plans = {request: self._order.likeliest(request.target, request.tests) for request in wave}
-            fresh = {}
-            for (request, _), meetings in self._pool.each(self._carry_out, plans.items()):
-                fresh[request] = meetings
-                done(request)
-            for request in wave:
-                self._order.learn(request.target, fresh[request])
+        # A survivor meets every test. Left in its wave, it would keep all other workers waiting.
+        stubborn = [r for start in range(waves) for r in self._wave(requests[start::waves], _TESTS_IN_A_WAVE, done)]
+        self._wave(stubborn, None, done)
+
+    def _wave(self, wave: Sequence[Request], most: int | None, done: Callable[[Request], None]) -> list[Request]:
+        """Returns the requests that `most` tests did not settle."""
+        plans = [(request, self._order.likeliest(request.target, request.tests), most) for request in wave]
+        fresh, unsettled = {}, set()
+        for (request, _, _), (meetings, settled) in self._pool.each(self._carry_out, plans):
+            fresh[request] = meetings
+            done(request) if settled else unsettled.add(request)
+        for request in wave:
+            self._order.learn(request.target, fresh[request])
+        return [request for request in wave if request in unsettled]
+
+    @property
+    def out_of_time(self) -> bool:
+        return time.monotonic() > self._deadline
+
+    def measure(self, targets: Sequence[Target], done: Callable[[], None]) -> None:
+        """Find out how much each of these survivors changes its kernels' output."""
+        for _ in self._pool.each(lambda t: self._try(Request(t, t.tests), t.tests, "measured"), targets):
+            done()
+
+    def _change(self, target: Target) -> float | None:
+        met = self._ledger.of(_name(target, 0, "measured"))
+        changes = [met[test].change if test in met else None for test in target.tests]
+        known = [change for change in changes if change is not None]
+        return max(known) if known and (len(known) == len(changes) or math.inf in known) else None
 
     def meetings(self, target: Target, nudge: int = 0) -> dict[str, Meeting]:
         """By test. What a test did under the checker stands, unless it had already failed without it."""
-        plain = self._ledger.of(_name(target, nudge, checked=False))
-        checked = self._ledger.of(_name(target, nudge, checked=True))
+        plain = self._ledger.of(_name(target, nudge, "plain"))
+        checked = self._ledger.of(_name(target, nudge, "checked"))
         return plain | {test: met for test, met in checked.items() if test not in plain or _adds(met, plain[test])}
 
     def outcome(self, target: Target) -> Outcome:
@@ -69,42 +97,63 @@ class Judge:
             if first := next((meeting for meeting in meetings if meeting.result is result), None):
                 verdict, reason = meaning, first.reason
                 break
+        if verdict is Verdict.SURVIVED and target.mutant.id in self._cut_short:
+            verdict, reason = Verdict.NOT_RUN, OUT_OF_TIME
         if self.is_equivalent(target) and verdict in (Verdict.SURVIVED, Verdict.NOT_REACHED, Verdict.NOT_RUN):
             verdict, reason = Verdict.EQUIVALENT, "it compiles to the same code as the original"
         killed_by = tuple(meeting.test for meeting in meetings if meeting.result is Result.FAILED)
         passed = tuple(meeting.test for meeting in meetings if meeting.result is Result.PASSED)
         kernels = tuple(sorted(target.kernels))
         spent = round(1000 * sum(self._seconds[target.mutant.id]))
-        return Outcome(target.mutant, verdict, kernels, reason, tuple(target.tests), killed_by, passed, "", spent)
+        change = self._change(target) if verdict is Verdict.SURVIVED else None
+        tests = tuple(target.tests)
+        return Outcome(target.mutant, verdict, kernels, reason, tests, killed_by, passed, "", spent, change)
 
     def is_equivalent(self, target: Target) -> bool:
         return self._equivalent.get(target.mutant.id, False)
 
-    def compare(self, targets: Sequence[Target], done: Callable[[], None] = lambda: None) -> None:
+    def compare(self, targets: Sequence[Target], done: Callable[[Target], None] = lambda _: None) -> None:
         """Find out which of these compile to the same code as the original."""
         for target, same in self._pool.each(self._compare, targets):
             self._equivalent[target.mutant.id] = same
-            done()
+            done(target)
 
     def _compare(self, target: Target) -> bool:
-        if target.patch is not None or target.mutant.id in self._equivalent:
+        if target.patch is not None or target.mutant.id in self._equivalent or self.out_of_time:
             return self.is_equivalent(target)
         devices = tuple((digest, self._baseline.sightings.devices[digest]) for digest in target.programs)
         return self._pool.compare(Comparison(target.mutant.id, devices))
 
-    def _carry_out(self, plan: tuple[Request, list[str]]) -> list[Meeting]:
-        request, tests = plan
+    def _carry_out(self, plan: tuple[Request, list[str], int | None]) -> tuple[list[Meeting], bool]:
+        request, tests, most = plan
         target = request.target
-        meetings = self._try(request, tests, checked=False)
-        known = self.meetings(target, request.nudge)
-        if target.needs_checker and not any(known[test].ends(request.until) for test in tests if test in known):
+        most = None if target.fresh else most
+        meetings = [] if self._has_ended(request) else self._try(request, tests[:most], "plain")
+        if self._has_ended(request):
+            self._after_crash(request)
+            return meetings, True
+        if tests[:most] != tests:
+            return meetings, False
+        if target.needs_checker:
+            known = self.meetings(target, request.nudge)
             passed = [test for test in tests if test in known and known[test].result is Result.PASSED]
-            self._try(request, self._order.for_checker(target, sorted(passed)), checked=True)
-        return meetings
+            self._try(request, self._order.for_checker(target, sorted(passed)), "checked")
+        return meetings, True
 
-    def _try(self, request: Request, tests: list[str], *, checked: bool) -> list[Meeting]:
+    def _after_crash(self, request: Request) -> None:
+        """On a CPU, chance decides if a wild access crashes or only spoils a result. A memory test settles it."""
+        target = request.target
+        if target.needs_checker and self.outcome(target).verdict is Verdict.CRASHED:
+            tests = [test for test in request.tests if self._baseline.runs[test].usage.listens]
+            self._try(Request(target, tests, Until.FAILED), self._order.for_checker(target, tests), "checked")
+
+    def _has_ended(self, request: Request) -> bool:
+        known = self.meetings(request.target, request.nudge)
+        return any(known[test].ends(request.until) for test in request.tests if test in known)
+
+    def _try(self, request: Request, tests: list[str], way: _Way) -> list[Meeting]:
         target, sightings = request.target, self._baseline.sightings
-        name = _name(target, request.nudge, checked=checked)
+        name = _name(target, request.nudge, way)
         known = self._ledger.of(name)
         unmet = tuple(self._baseline.limits(test) for test in tests if test not in known)
         if not unmet or any(known[test].ends(request.until) for test in tests if test in known):
@@ -114,15 +163,20 @@ class Judge:
             unmet,
             request.until,
             target.patch,
-            checked,
+            way == "checked",
             request.nudge,
             singly=frozenset(sightings.singly),
             reset_fixtures=sightings.fixtures_launch,
             fresh=target.fresh,
+            measured=way == "measured",
+            deadline=self._deadline,
         )
         began = time.perf_counter()
-        meetings = self._pool.trial(trial)
-        self._seconds[target.mutant.id].append(time.perf_counter() - began)
+        meetings = [] if self.out_of_time else self._pool.trial(trial)
+        if way != "measured":
+            self._seconds[target.mutant.id].append(time.perf_counter() - began)
+            if len(meetings) < len(unmet) and self.out_of_time and not request.nudge:
+                self._cut_short.add(target.mutant.id)
         self._ledger.record(name, meetings)
         return meetings
 
@@ -131,6 +185,6 @@ def _adds(checked: Meeting, plain: Meeting) -> bool:
     return plain.result is Result.PASSED or checked.result is Result.FAILED
 
 
-def _name(target: Target, nudge: int, *, checked: bool) -> str:
+def _name(target: Target, nudge: int, way: _Way) -> str:
     patch = hashlib.sha256(repr(target.patch).encode()).hexdigest()[:12] if target.patch else ""
-    return f"{target.mutant.id} {patch} {nudge} {'checked' if checked else 'plain'}"
+    return f"{target.mutant.id} {patch} {nudge} {way}"

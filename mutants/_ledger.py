@@ -10,10 +10,10 @@ from pathlib import Path
 from kernelbite.core._files import write_whole
 from kernelbite.gpu_impl._devices.cache import cache_folder
 from kernelbite.mutants._baseline import Baseline
-from kernelbite.mutants._hooks.programs import is_installed
+from kernelbite.mutants._installed import is_installed
 from kernelbite.mutants._messages import Meeting, Result
 
-_FORMAT = 1
+_FORMAT = 2
 _NOT_INPUTS = ("/proc", "/sys", "/dev", "/etc", "/run", "/usr/share")
 _LARGE_BYTES = 1 << 24
 
@@ -53,7 +53,8 @@ class Ledger:
     def record(self, trial: str, meetings: list[Meeting]) -> None:
         self.of(trial).update((meeting.test, meeting) for meeting in meetings)
         # What could not be run may be possible next time, with a checker installed or a quieter machine.
-        rows = [(self._keys[m.test], m.result.value, m.reason) for m in meetings if m.result is not Result.UNSAFE]
+        kept = [meeting for meeting in meetings if meeting.result is not Result.UNSAFE]
+        rows = [(self._keys[m.test], m.result.value, m.reason, m.change) for m in kept]
         if self._journal is not None:
             with contextlib.suppress(OSError):
                 os.write(self._journal, b"\n" + json.dumps([trial, rows]).encode())
@@ -71,7 +72,7 @@ class Ledger:
         for line in lines:
             with contextlib.suppress(ValueError, TypeError):  # a line cut short by a kill or a full disk
                 trial, rows = json.loads(line)
-                meetings = [Meeting(tests[key], Result(result), why) for key, result, why in rows if key in tests]
+                meetings = [Meeting(tests[key], Result(result), *rest) for key, result, *rest in rows if key in tests]
                 self.of(trial).update((meeting.test, meeting) for meeting in meetings)
                 self.reused |= bool(meetings)
         return True

@@ -1,6 +1,7 @@
 """What the engine and its workers say to each other."""
 
 import enum
+import math
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -26,6 +27,7 @@ class Setup:
     """The run's own temporary folder, where workers share their analyses."""
     schemata: bool
     operators: tuple[str, ...]
+    skip_red: bool = False
 
 
 @dataclass(frozen=True)
@@ -55,11 +57,18 @@ class Usage:
     """Threads times loop iterations, over all launches: a measure of cost that repeats from run to run."""
     peak: int = 0
     """No loop made more iterations than this."""
+    listens: bool = False
+    """The test asserts on what a checker says."""
+    inputs: dict[tuple[str, str], set[str | None]] = field(default_factory=dict)
+    """By kernel and parameter: each constant value that it had, and None if it was ever varied."""
 
     def add(self, other: "Usage") -> None:
+        for key, values in other.inputs.items():
+            self.inputs.setdefault(key, set()).update(values)
         for key, probes in other.probes.items():
             self.probes.setdefault(key, set()).update(probes)
         self.launches += other.launches
+        self.listens |= other.listens
         self.work += other.work
         self.peak = max(self.peak, other.peak)
 
@@ -94,6 +103,10 @@ class Sightings:
     """A fixture that outlives a test launches a kernel."""
     files: set[str] = field(default_factory=set)
     """Modules and data that the tests read."""
+    foreign: set[str] = field(default_factory=set)
+    """Kernels that cannot be hooked."""
+    compile_seconds: dict[str, float] = field(default_factory=dict)
+    """By program digest."""
 
     def add(self, other: "Sightings") -> None:
         self.devices.update(other.devices)
@@ -105,6 +118,8 @@ class Sightings:
         self.at_import = other.at_import
         self.fixtures_launch |= other.fixtures_launch
         self.files |= other.files
+        self.foreign |= other.foreign
+        self.compile_seconds |= other.compile_seconds
 
 
 @dataclass(frozen=True)
@@ -147,6 +162,10 @@ class Trial:
     reset_fixtures: bool = False
     fresh: bool = False
     """It needs a new process, with the mutant in place before anything is imported."""
+    measured: bool = False
+    """Do each launch without the mutant too. Every meeting comes back, with the change to the output."""
+    deadline: float = math.inf
+    """On the monotonic clock. No test is begun after it, but for the first."""
 
 
 class Result(enum.Enum):
@@ -165,9 +184,10 @@ class Meeting:
     test: str
     result: Result
     reason: str = ""
+    change: float | None = None
 
     def ends(self, until: Until) -> bool:
-        if self.result is Result.INVALID:
+        if self.result is Result.INVALID or self.change == math.inf:
             return True
         if until is Until.DETECTED:
             return self.result in (Result.FAILED, Result.CRASHED, Result.TIMEOUT)

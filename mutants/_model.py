@@ -68,11 +68,14 @@ class Verdict(enum.Enum):
     NOT_RUN = "not run"
     EQUIVALENT = "equivalent"
     WAIVED = "waived"
+    TOLERATED = "within tolerance"
     INVALID = "invalid"
 
 
 DETECTED = (Verdict.KILLED, Verdict.CRASHED, Verdict.TIMEOUT)
 MISSED = (Verdict.SURVIVED, Verdict.NOT_REACHED)
+OUT_OF_TIME = "the time of --max-time ran out"
+_NEW_SHOWN = 10
 
 
 @dataclass
@@ -92,6 +95,10 @@ class Outcome:
     """The shell command that runs this mutant alone."""
     milliseconds: int = 0
     """What this run spent on trying it, compiling included."""
+    change: float | None = None
+    """For a survivor, the largest relative change that it made to a kernel's output; None if not measured."""
+    known: bool = False
+    """The project's baseline lists it."""
 
 
 @dataclass
@@ -123,6 +130,8 @@ class Proof:
     """It launches a kernel, met every mutant that it reaches, and failed on none."""
     smallest_error: int | None = None
     """With `--matrix`: the least power of two of ulps, added to what is stored, that it notices. 0: none does."""
+    known: bool = False
+    """It is toothless, and the project's baseline lists it."""
 
 
 @dataclass
@@ -144,6 +153,10 @@ class Report:
     gate: bool = False
     """Lost bites and toothless tests fail the run."""
     seconds: float = 0.0
+    audit: list[str] = field(default_factory=list)
+    """What the clean run showed, a line each."""
+    ratchet: bool = False
+    """The project has a baseline, and a missed mutant that is not in it fails the run."""
 
     @property
     def counts(self) -> Counter[Verdict]:
@@ -160,8 +173,12 @@ class Report:
         found = list(self.problems)
         for proof in self.proofs if self.gate else ():
             found += [f"{proof.test} lost its bite: {_how(bite)}" for bite in proof.bites if bite.lost]
-            if proof.toothless:
+            if proof.toothless and not proof.known:
                 found.append(f"{proof.test} is toothless: it launches a kernel and catches no mutant")
+        if new := self._unlisted(MISSED):
+            some = ", ".join(f"{one.mutant.id} at {one.mutant.place}" for one in new[:_NEW_SHOWN])
+            more = f" and {len(new) - _NEW_SHOWN:,} more" if new[_NEW_SHOWN:] else ""
+            found.append(f"the tests miss mutants that are not in the baseline: {some}{more}")
         best = self._score((*DETECTED, Verdict.NOT_RUN))
         if self.min_score is not None and best is not None and best < self.min_score:
             found.append(f"the score is {percent(self.score)}, and {self.min_score:g}% is required")
@@ -175,6 +192,8 @@ class Report:
         unrun = self.counts[Verdict.NOT_RUN]
         if self.min_score is not None and self.score < self.min_score and not self.findings:
             return f"the result hangs on the mutants that were not run: {unrun:,} of them"
+        if new := self._unlisted((Verdict.NOT_RUN,)):
+            return f"mutants that are not in the baseline were not run: {len(new):,} of them"
         if self.gate and any(bite.not_run for proof in self.proofs for bite in proof.bites):
             return "mutants that a bites mark names were not run"
         return ""
@@ -182,6 +201,9 @@ class Report:
     @property
     def exit_status(self) -> int:
         return 1 if self.findings else 3 if self.undecided else 0
+
+    def _unlisted(self, verdicts: tuple[Verdict, ...]) -> list[Outcome]:
+        return [one for one in self.outcomes if self.ratchet and one.verdict in verdicts and not one.known]
 
     def _score(self, detected: tuple[Verdict, ...]) -> float | None:
         counts = self.counts

@@ -2,6 +2,7 @@
 
 import dataclasses
 import threading
+import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from types import TracebackType
@@ -9,7 +10,19 @@ from typing import Any, TypeVar
 
 from kernelbite.core.errors import KernelbiteError
 from kernelbite.mutants._clock import Doing
-from kernelbite.mutants._messages import Collected, Comparison, Done, Meeting, Result, Setup, Survey, Trial, Until
+from kernelbite.mutants._messages import (
+    CleanRun,
+    Collected,
+    Comparison,
+    Done,
+    Meeting,
+    Result,
+    Setup,
+    Survey,
+    Trial,
+    Until,
+    Usage,
+)
 from kernelbite.mutants._process import Lost, Worker
 
 Job = TypeVar("Job")
@@ -57,9 +70,12 @@ class Pool:
         try:
             return _ask(worker, survey)
         except Lost as lost:
-            raise KernelbiteError(
-                f"the baseline is red: {lost} in {survey.tests[lost.index]}\n{worker.log()}"
-            ) from None
+            fatal = survey.tests[lost.index]
+            if not self._setup.skip_red:
+                raise KernelbiteError(f"the baseline is red: {lost} in {fatal}\n{worker.log()}") from None
+            self._retire(worker)
+            runs, sightings = self.survey(Survey(tuple(test for test in survey.tests if test != fatal)))
+            return [*runs, CleanRun(fatal, Usage(), failure=str(lost))], sightings
 
     def compare(self, comparison: Comparison) -> bool:
         worker = self._worker()
@@ -73,6 +89,8 @@ class Pool:
         meetings: list[Meeting] = []
         while len(meetings) < len(trial.tests) and not (meetings and meetings[-1].ends(trial.until)):
             meetings += self._attempt(dataclasses.replace(trial, tests=trial.tests[len(meetings) :]))
+            if time.monotonic() > trial.deadline:
+                break
         return meetings
 
     def _attempt(self, trial: Trial) -> list[Meeting]:

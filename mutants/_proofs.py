@@ -35,13 +35,17 @@ class Prover:
                     known = ", ".join([*OPERATORS, *bugs])
                     raise InputError(f"{function}: the bites mark names {operator!r}, which is none of {known}")
 
-    def prove_bites(self, operators: Collection[str], kernels: Collection[str]) -> list[Target]:
+    def prove_bites(
+        self, operators: Collection[str], kernels: Collection[str], left_out: Sequence[Target]
+    ) -> list[Target]:
         """Hold each test to its marks on these operators and, if any are given, kernels. Returns the mutants named."""
         claims = {
-            (function, operator, kernel): self._named(function, operator, kernel)
+            (function, operator, kernel): named
             for function in self.proofs
             for operator, kernel in self._claims(function)
             if operator in operators and (not kernels or set(kernels) & self._kernels(function, kernel))
+            if (named := self._named(function, operator, kernel, self._targets))
+            or not self._named(function, operator, kernel, left_out)
         }
         pairs = {(claim[0], target.mutant.id): target for claim, named in claims.items() for target in named}
         requests = [self._request(function, target) for (function, _), target in pairs.items()]
@@ -96,7 +100,7 @@ class Prover:
                 noticed = any(self._caught(function, target, nudge) for target in sites[function])
                 spans[function] = (low, nudge) if noticed else (nudge + 1, high)
             first = False
-        for function, (nudge, _) in spans.items():
+        for function, (nudge, _) in () if self._judge.out_of_time else spans.items():
             self.proofs[function].smallest_error = 2 ** (nudge - 1) if nudge <= _LARGEST_NUDGE else 0
 
     def _claims(self, function: str) -> list[tuple[str, str | None]]:
@@ -108,9 +112,9 @@ class Prover:
         runs = (self._baseline.runs[case] for case in self.proofs[function].cases)
         return {kernel} if kernel else {name for run in runs for _, name in run.usage.probes}
 
-    def _named(self, function: str, operator: str, kernel: str | None) -> list[Target]:
+    def _named(self, function: str, operator: str, kernel: str | None, among: Sequence[Target]) -> list[Target]:
         kernels = self._kernels(function, kernel)
-        of_operator = (target for target in self._targets if target.mutant.operator == operator)
+        of_operator = (target for target in among if target.mutant.operator == operator)
         return [target for target in of_operator if target.patch is not None or target.is_in(kernels)]
 
     def _reached(self, function: str) -> list[Target]:
@@ -129,7 +133,9 @@ class Prover:
         return Result.FAILED in self._results(function, target, nudge)
 
     def _unrun(self, function: str, target: Target) -> bool:
-        return Result.UNSAFE in self._results(function, target)
+        meetings = self._judge.meetings(target)
+        unmet = any(test not in meetings for test in self._reaching[function].get(target.mutant.id, ()))
+        return Result.UNSAFE in self._results(function, target) or (unmet and self._judge.out_of_time)
 
     def _bite(self, function: str, operator: str, kernel: str | None, named: list[Target]) -> Bite:
         caught: list[str] = []

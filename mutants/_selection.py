@@ -1,6 +1,8 @@
 """Which mutants a run takes up, and what is wrong with the project's waivers and catalogued bugs."""
 
+import hashlib
 from collections.abc import Sequence
+from pathlib import Path
 
 from kernelbite.core.errors import InputError
 from kernelbite.mutants._baseline import Baseline, Target
@@ -26,7 +28,8 @@ class Selection:
         self.left_out: list[Target] = []
         self.files: dict[str, str] = {}
         self.unmutated: list[Unmutated] = []
-        self._ids: set[str] = set()
+        self.ids: set[str] = set()
+        self._paths: dict[str, Path] = {}
 
     def choose(self, baseline: Baseline) -> None:
         options = self._options
@@ -35,13 +38,15 @@ class Selection:
         named = {name for test in baseline.tests.values() for mark in test.marks for name in mark.operators}
         asked = {*named, *options.operators, options.only}
         targets = [*baseline.targets().values(), *(bug for bug in bugs if options.all_tests or bug.mutant.id in asked)]
-        self._ids = {target.mutant.id for target in targets}
+        self.ids = {target.mutant.id for target in targets}
         kernels = {kernel for target in targets for kernel in target.kernels}
         for name in options.kernels:
             if not any(target.is_in([name]) for target in targets):
                 raise InputError(f"no mutant is in a kernel named {name}; they are in {', '.join(sorted(kernels))}")
-        if options.only is not None and options.only not in self._ids:
+        if options.only is not None and options.only not in self.ids:
             raise InputError(f"there is no mutant {options.only}; --list shows their ids")
+        for program in baseline.programs.values():
+            self._paths |= program.paths
         for target in targets:
             (self.chosen if self._wants(target) else self.left_out).append(target)
         for program in baseline.programs.values():
@@ -49,6 +54,12 @@ class Selection:
         self.files |= {bug.mutant.place.file: bug.text for bug in self._bugs.values()}
         sites = {site for program in baseline.programs.values() for site in program.unmutated}
         self.unmutated = sorted(sites, key=lambda site: (site.place, site.reason))
+
+    def sampled(self, targets: Sequence[Target]) -> list[Target]:
+        """Drawn by id, so that a sample is the same in every run and mostly the same after an edit."""
+        drawn = sorted((target.mutant.id for target in targets), key=lambda id: hashlib.sha256(id.encode()).digest())
+        kept = set(drawn[: self._options.sample])
+        return [target for target in targets if target.mutant.id in kept]
 
     def problems(self, outcomes: Sequence[Outcome]) -> list[str]:
         options, project = self._options, self._options.project
@@ -64,19 +75,22 @@ class Selection:
         for waiver in self._waivers.values():
             # A file that this run never saw may belong to another device or another folder of tests.
             seen = waiver.file in self.files or not (project.root / waiver.file).exists()
-            if seen and waiver.id not in self._ids:
+            if seen and waiver.id not in self.ids:
                 problems.append(f"the waiver of {waiver.id} is stale: {waiver.file} has no such mutant")
-        waived = len(self._ids & self.waived.keys())
-        if 100 * waived > project.max_waived * len(self._ids):
-            problems.append(f"{waived:,} of {len(self._ids):,} mutants are waived; {project.max_waived:g}% is the most")
+        waived = len(self.ids & self.waived.keys())
+        if 100 * waived > project.max_waived * len(self.ids):
+            problems.append(f"{waived:,} of {len(self.ids):,} mutants are waived; {project.max_waived:g}% is the most")
         return problems
 
     def _wants(self, target: Target) -> bool:
         options, mutant = self._options, target.mutant
-        file = (options.project.root / mutant.place.file).resolve()
+        file = self._paths.get(mutant.place.file) or (options.project.root / mutant.place.file).resolve()
+        # Source that could not be traced has no file to be included by.
+        included = not (options.scope.include and file.exists()) or any(map(file.is_relative_to, options.scope.include))
         return (
             options.only in (None, mutant.id)
             and mutant.operator in self.operators
             and (not options.kernels or target.is_in(options.kernels))
-            and not any(file.is_relative_to(place) for place in options.scope.exclude)
+            and included
+            and not any(map(file.is_relative_to, options.scope.exclude))
         )

@@ -12,12 +12,14 @@ from typing import Any
 
 from kernelbite.conformance._suite import SUITE, suite_arguments
 from kernelbite.core.errors import InputError
+from kernelbite.mutants._installed import is_installed
 from kernelbite.mutants._messages import Scope
 from kernelbite.mutants._model import OPERATORS
 
 _CATALOGUE = Path(__file__).resolve().parent / "catalogue"
 _SOURCES = _CATALOGUE.parent.parent
-_KEYS = ("paths", "min-score", "max-waived")
+BASELINE = "kernelbite-baseline.toml"
+_KEYS = ("paths", "min-score", "max-waived", "tolerance")
 
 
 @dataclass(frozen=True)
@@ -33,8 +35,10 @@ class Project:
     waivers: Path
     bugs: Path
     """A file, or a folder of files, as is `waivers`."""
-    min_score: float = 100.0
+    baseline: Path
+    min_score: float | None = None
     max_waived: float = 100.0
+    tolerance: float = 0.0
 
 
 @dataclass(frozen=True)
@@ -58,6 +62,11 @@ class Options:
     cache: bool = True
     gate: bool = False
     quick: bool = False
+    sample: int | None = None
+    max_time: float | None = None
+    skip_red: bool = False
+    tolerance: float | None = None
+    update_baseline: bool = False
     replay_options: tuple[str, ...] = ()
     """What a command needs besides, to see the same tests."""
 
@@ -73,6 +82,22 @@ class Options:
     @property
     def all_tests(self) -> bool:
         return self.project.whole and not (self.keyword or self.extra)
+
+    @property
+    def judges_tests(self) -> bool:
+        """Whether the run looks for toothless tests."""
+        sampled = self.sample and not self.gate
+        return (self.gate or self.matrix) and not (self.quick or self.operators or self.only or sampled)
+
+    @property
+    def ratcheted(self) -> bool:
+        return not (self.quick or self.only) and (self.update_baseline or self.project.baseline.exists())
+
+    @property
+    def required_score(self) -> float | None:
+        """With a baseline, a score is required only if one is asked for."""
+        asked = self.project.min_score if self.min_score is None else self.min_score
+        return None if self.quick else 100.0 if asked is None and not self.ratcheted else asked
 
     @property
     def planted(self) -> tuple[str, ...]:
@@ -92,22 +117,25 @@ class Options:
         words = ["kernelbite", "mutate", *self.project.given, "--only", mutant, *self.replay_options]
         words += ["-k", self.keyword] if self.keyword else []
         words += [word for name in self.include for word in ("--include", name)]
+        words += ["--skip-red"] if self.skip_red else []
         return shlex.join(words + (["--", *self.extra] if self.extra else []))
 
 
-def find_project(paths: Sequence[str]) -> Project:
+def find_project(paths: Sequence[str], extra: Sequence[str] = ()) -> Project:
     """The project that `paths` lie in; with none, the one configured here, else our own suite."""
-    files = [Path(path.partition("::")[0]) for path in paths]
+    by_name = "--pyargs" in extra
+    files = [] if by_name else [Path(path.partition("::")[0]) for path in paths]
     for file in files:
         if not file.exists():
             raise InputError(f"there is no file or folder {file}")
     whole = all(file.is_dir() for file in files)
     if files and all(file.resolve().is_relative_to(SUITE.resolve()) for file in files):
         return _ours(paths, whole and SUITE.resolve() in map(Path.resolve, files))
-    start = files[0].resolve() if files else Path.cwd()
+    # The waivers and the baseline for an installed package's tests belong to whoever runs them.
+    start = files[0].resolve() if files and not is_installed(files[0].resolve()) else Path.cwd()
     found = next((f for folder in (start, *start.parents) if (f := folder / "pyproject.toml").is_file()), None)
     table = _table(found) if found else None
-    if table is None and not paths:
+    if table is None and not (paths or by_name):
         return _ours((), whole=True)
     if found:
         root = found.parent
@@ -116,7 +144,7 @@ def find_project(paths: Sequence[str]) -> Project:
     else:
         root = start if start.is_dir() else start.parent
     table = table or {}
-    configured = [str(root / path) for path in table.get("paths", ["."])]
+    configured = [str(root / path) for path in table.get("paths", ["."]) if not by_name]
     return Project(
         root,
         tuple(paths or configured),
@@ -124,8 +152,10 @@ def find_project(paths: Sequence[str]) -> Project:
         whole,
         root / "kernelbite-waivers.toml",
         root / "kernelbite-bugs.toml",
-        table.get("min-score", 100.0),
+        root / BASELINE,
+        table.get("min-score"),
         table.get("max-waived", 100.0),
+        table.get("tolerance", 0.0),
     )
 
 
@@ -139,7 +169,9 @@ def read_toml(path: Path) -> dict[str, Any]:
 def _ours(paths: Sequence[str], whole: bool) -> Project:
     arguments = (*suite_arguments(), *(paths or [str(SUITE)]))
     waivers, bugs = _CATALOGUE / "waivers", _CATALOGUE / "bugs"
-    return Project(_SOURCES, arguments, tuple(paths), whole, waivers, bugs, min_score=95.0, max_waived=5.0)
+    return Project(
+        _SOURCES, arguments, tuple(paths), whole, waivers, bugs, _CATALOGUE / BASELINE, min_score=95.0, max_waived=5.0
+    )
 
 
 def _table(path: Path) -> dict[str, Any] | None:
@@ -151,6 +183,8 @@ def _table(path: Path) -> dict[str, Any] | None:
             raise InputError(f"{path}: [tool.kernelbite] has no setting {key!r}; it has {', '.join(_KEYS)}")
         if key == "paths" and not (isinstance(value, list) and all(isinstance(entry, str) for entry in value)):
             raise InputError(f"{path}: paths must be a list of files and folders, not {value!r}")
+        if key == "tolerance" and not (type(value) in (int, float) and 0 <= value < 1):
+            raise InputError(f"{path}: tolerance is a relative error, from 0 to below 1, not {value!r}")
         if key != "paths" and not (type(value) in (int, float) and 0 <= value <= 100):
             raise InputError(f"{path}: {key} must be a number from 0 to 100, not {value!r}")
     return table

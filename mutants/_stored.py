@@ -1,6 +1,7 @@
 """The two files that people write for the engine: waivers, and the catalogue of hand-written bugs."""
 
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -63,28 +64,33 @@ def _position(text: str, offset: int) -> tuple[int, int]:
 
 
 def _entries(path: Path, table: str, keys: tuple[str, ...]) -> list[dict[str, str]]:
-    """The `[[table]]` entries of a file or a folder's files. Each has exactly `keys`; the first of them is unique."""
-    seen: set[str] = set()
-    files = sorted(path.glob("*.toml")) if path.is_dir() else [path] if path.exists() else []
-    return [entry for file in files for entry in _entries_of_file(file, table, keys, seen)]
+    return read_tables(path, {table: keys})[table]
 
 
-def _entries_of_file(path: Path, table: str, keys: tuple[str, ...], seen: set[str]) -> list[dict[str, str]]:
-    content = read_toml(path)
-    version, entries = content.pop("version", None), content.pop(table, [])
-    if version != VERSION:
-        found = "has no version" if version is None else f"is of version {version!r}"
-        raise InputError(f"{path} {found}; this kernelbite reads files that start with `version = {VERSION}`")
-    if content or not isinstance(entries, list) or not all(isinstance(entry, dict) for entry in entries):
-        raise InputError(f"{path} must hold only `version` and [[{table}]] entries")
-    for number, entry in enumerate(entries, 1):
-        where = f"{path}: {table} {entry.get(keys[0], f'number {number}')}"
-        if unknown := entry.keys() - set(keys):
-            raise InputError(f"{where} has the unknown key {min(unknown)!r}")
-        for key in keys:
-            if not isinstance(entry.get(key), str) or not (entry[key].strip() or key == "new"):
-                raise InputError(f"{where} needs a {key}, as text in quotes")
-        if entry[keys[0]] in seen:
-            raise InputError(f"{where} stands twice")
-        seen.add(entry[keys[0]])
-    return entries
+def read_tables(path: Path, tables: Mapping[str, tuple[str, ...]]) -> dict[str, list[dict[str, str]]]:
+    """The `[[table]]` entries of a file or a folder's files. Each has exactly its keys; the first is unique."""
+    found: dict[str, dict[str, dict[str, str]]] = {table: {} for table in tables}
+    for file in sorted(path.glob("*.toml")) if path.is_dir() else [path] if path.exists() else []:
+        content = read_toml(file)
+        version = content.pop("version", None)
+        if version != VERSION:
+            has = "has no version" if version is None else f"is of version {version!r}"
+            raise InputError(f"{file} {has}; this kernelbite reads files that start with `version = {VERSION}`")
+        for table, entries in content.items():
+            if table not in tables or not isinstance(entries, list) or not all(isinstance(e, dict) for e in entries):
+                raise InputError(f"{file} must hold only `version` and [[{']] and [['.join(tables)}]] entries")
+            keys = tables[table]
+            for number, entry in enumerate(entries, 1):
+                where = f"{file}: {table} {entry.get(keys[0], f'number {number}')}"
+                _check_keys(entry, keys, where)
+                if found[table].setdefault(entry[keys[0]], entry) is not entry:
+                    raise InputError(f"{where} stands twice")
+    return {table: list(entries.values()) for table, entries in found.items()}
+
+
+def _check_keys(entry: Mapping[str, object], keys: tuple[str, ...], where: str) -> None:
+    if unknown := entry.keys() - set(keys):
+        raise InputError(f"{where} has the unknown key {min(unknown)!r}")
+    for key in keys:
+        if not isinstance(text := entry.get(key), str) or not (text.strip() or key == "new"):
+            raise InputError(f"{where} needs a {key}, as text in quotes")

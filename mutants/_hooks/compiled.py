@@ -19,9 +19,14 @@ _PTX_NOISE = re.compile(rb"//.*|^\s*\.(loc|file)\s.*", re.MULTILINE)
 
 
 def is_equivalent(program: Program, mutant: str, spec: str) -> bool:
-    kernels = program.sites[mutant].kernels
+    first, *others = sorted(program.sites[mutant].kernels)
     try:
-        return _code(program.bare(mutant), spec, kernels) == _code(program.bare(None), spec, kernels)
+        # Most mutants differ in the first kernel already.
+        return all(
+            _code(program.bare(mutant, kernels), spec, kernels) == _code(program.bare(None, kernels), spec, kernels)
+            for kernels in (frozenset([first]), frozenset(others))
+            if kernels
+        )
     except CompileError:
         return False
 

@@ -3,14 +3,18 @@
 import contextlib
 import ctypes
 import functools
+import inspect
+import re
 import shlex
 import struct
+import sys
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pyopencl as cl
 
+from kernelbite.core._imports import when_imported
 from kernelbite.gpu_impl._devices.choice import device_of_queue
 from kernelbite.gpu_impl._devices.device import Launch, Memory
 from kernelbite.gpu_impl._devices.source import Source
@@ -18,6 +22,12 @@ from kernelbite.gpu_impl._devices.source import Source
 if TYPE_CHECKING:
     from kernelbite.mutants._hooks.switchboard import Switchboard
 
+_HELPERS = {
+    "pyopencl.elementwise": ("ElementwiseKernel", "ElementwiseTemplate"),
+    "pyopencl.reduction": ("ReductionKernel", "ReductionTemplate"),
+    "pyopencl.scan": ("GenericScanKernel", "InclusiveScanKernel", "ExclusiveScanKernel", "ScanTemplate"),
+}
+_SNIPPET = re.compile(r"operation|preamble|neutral|output_statement|\w+_expr")
 _BUILDS_KEPT = 64
 _M_PERTURB = -6
 
@@ -26,6 +36,27 @@ def install(board: "Switchboard") -> None:
     _hook_build(board)
     _hook_arguments()
     _hook_launch(board)
+    for module, classes in _HELPERS.items():
+        when_imported(module, functools.partial(_hook_helpers, board, module, classes))
+
+
+def _hook_helpers(board: "Switchboard", module: str, classes: Sequence[str]) -> None:
+    def marked(name: str, value: Any) -> Any:
+        return board.programs.mark(value) if _SNIPPET.fullmatch(name) and isinstance(value, str) else value
+
+    def hook(helper: Any) -> None:
+        construct = helper.__init__
+        names = list(inspect.signature(construct).parameters)
+
+        @functools.wraps(construct)
+        def hooked(*args: Any, **kwargs: Any) -> None:
+            positional = (*map(marked, names, args), *args[len(names) :])
+            construct(*positional, **{name: marked(name, value) for name, value in kwargs.items()})
+
+        helper.__init__ = hooked
+
+    for name in classes:
+        hook(getattr(sys.modules[module], name))
 
 
 def _hook_build(board: "Switchboard") -> None:

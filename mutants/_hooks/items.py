@@ -1,18 +1,16 @@
 """Running one pytest item, again and again, in a session that was collected once."""
 
-import random
 import time
-import zlib
 from collections.abc import Generator
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
 import pytest
 from _pytest.runner import runtestprotocol
 
 from kernelbite.conformance._session import obstacle_in
 from kernelbite.core.errors import KernelbiteError
+from kernelbite.mutants._hooks import seeds
 
 
 @dataclass
@@ -41,9 +39,7 @@ class Items:
         item: Any = self.by_id[test]
         self._ran = Ran()
         self._tear_down(item.parent)
-        seed = zlib.crc32(test.encode())
-        random.seed(seed)
-        np.random.seed(seed)
+        seeds.seed(test)
         if brief:
             item.repr_failure = item._repr_failure_py = _one_line
         began = time.perf_counter()

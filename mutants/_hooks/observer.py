@@ -1,6 +1,7 @@
 """The clean run: which test reaches which site, and whether a switched program computes what the original does."""
 
 import math
+import time
 from collections.abc import Callable
 from typing import NoReturn
 
@@ -8,7 +9,9 @@ import numpy as np
 
 from kernelbite.core.errors import CompileError, KernelbiteError
 from kernelbite.gpu_impl._devices.device import Device, Launch
+from kernelbite.gpu_impl._devices.faults import is_listening
 from kernelbite.gpu_impl._devices.source import Source
+from kernelbite.mutants._hooks.contents import constant_inputs
 from kernelbite.mutants._hooks.instrumented import UNLIMITED, Interrupted, Launcher, Words, memories
 from kernelbite.mutants._hooks.programs import Programs
 from kernelbite.mutants._messages import Sightings, Usage
@@ -38,6 +41,7 @@ class Observer:
 
     def launch(self, device: Device, launch: Launch, plain: Callable[[], object]) -> None:
         self.usage.launches += 1
+        self.usage.listens |= is_listening()
         if not self.watching:
             plain()
             return
@@ -56,7 +60,10 @@ class Observer:
             for memory, content in zip(buffers, before, strict=False):
                 device.write(memory, content)
             variant = self._launcher.variant(program, switched=switched, record=True)
-            return self._launcher.run(device, launch, program, variant, _CANARY if switched else 0, UNLIMITED)
+            began = time.perf_counter()
+            words = self._launcher.run(device, launch, program, variant, _CANARY if switched else 0, UNLIMITED)
+            self.sightings.compile_seconds.setdefault(launch.source.digest, time.perf_counter() - began)
+            return words
 
         words = None
         if self._schemata and launch.source.digest not in self.sightings.singly:
@@ -77,6 +84,9 @@ class Observer:
         for memory, content in zip(buffers, after, strict=False):
             device.write(memory, content)
         self._count(launch, words)
+        contents = (dict(zip(buffers, content, strict=False)) for content in (before, after))
+        for name, value in constant_inputs(program, launch, *contents):
+            self.usage.inputs.setdefault((launch.kernel, name), set()).add(value)
 
     def _program(self, device: Device, source: Source) -> Program:
         try:

@@ -1,7 +1,7 @@
 """A trial: each launch that can reach the mutant runs with it, under loop budgets and whatever else keeps it safe."""
 
 import contextlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import NoReturn
 
@@ -10,7 +10,8 @@ from kernelbite.gpu_impl._devices.device import Device, Launch
 from kernelbite.gpu_impl._devices.faults import KernelFault, listening, report_fault
 from kernelbite.gpu_impl._devices.source import Source
 from kernelbite.mutants._clock import Clock, Doing
-from kernelbite.mutants._hooks.instrumented import Interrupted, Launcher, Words
+from kernelbite.mutants._hooks.contents import largest_change
+from kernelbite.mutants._hooks.instrumented import Interrupted, Launcher, Words, memories
 from kernelbite.mutants._hooks.programs import Programs
 from kernelbite.mutants._hooks.screen import Log, NoChecker, Screen, checker_for
 from kernelbite.mutants._messages import Limits, Result, Trial
@@ -55,7 +56,8 @@ class Planter:
         """Why the test was interrupted."""
         self.objection = ""
         """A checker's finding that was handed to the test."""
-        self.launched = False
+        self.change: float | None = 0.0
+        """In a measured trial, the most that the mutant changed a launch's output by; None if that cannot be told."""
 
     def built(self, device: Device, source: Source) -> None:
         """Only a launch matters in a trial."""
@@ -82,7 +84,6 @@ class Planter:
 
     def _launch(self, device: Device, launch: Launch, plain: Callable[[], object]) -> list[str]:
         plan = self._plan(device, launch.source, launch.kernel, self._planted)
-        self.launched |= plan.live
         # On a GPU even a sound kernel keeps its loop budgets, since a mutant may have made its input.
         if self._planted and not plan.live and device.kind != "gpu":
             plain()
@@ -90,7 +91,11 @@ class Planter:
         screened = plan.steers if device.kind == "gpu" else self._trial.checked and plan.live
         if screened and device.kind != "checker" and (findings := self._screened(device, launch)):
             return findings
-        with listening() as findings, self._guarded(device, launch, plan, findings) as guarded:
+        with (
+            self._measuring(device, launch, plan),
+            listening() as findings,
+            self._guarded(device, launch, plan, findings) as guarded,
+        ):
             words = self._run(device, guarded, plan)
         if words[state.SPENT]:
             self._out_of_budget()
@@ -126,6 +131,22 @@ class Planter:
     def _run(self, device: Device, launch: Launch, plan: _Plan) -> Words:
         budget, nudge = self._limits.iterations, self._trial.nudge
         return self._launcher.run(device, launch, plan.program, plan.variant, plan.switch, budget, nudge)
+
+    @contextlib.contextmanager
+    def _measuring(self, device: Device, launch: Launch, plan: _Plan) -> Iterator[None]:
+        if self._trial.measured and plan.live and launch.opaque:
+            self.change = None
+        if not (self._trial.measured and plan.live) or self.change is None:
+            yield
+            return
+        before = {memory: device.download(memory) for memory in memories(launch)}
+        self._run(device, launch, self._plan(device, launch.source, launch.kernel, planted=False))
+        sound = {memory: device.download(memory) for memory in before}
+        for memory, content in before.items():
+            device.write(memory, content)
+        yield
+        mutated = {memory: device.download(memory) for memory in before}
+        self.change = max(self.change, largest_change(plan.program, launch, sound, mutated))
 
     def _guarded(
         self, device: Device, launch: Launch, plan: _Plan, findings: list[str]

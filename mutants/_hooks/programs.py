@@ -1,30 +1,30 @@
 """The programs that tests build: whose they are, and their mutants, analysed once in a run."""
 
+import functools
 import pickle
-import site
 import sys
-import sysconfig
 from pathlib import Path
 from types import FrameType
+from typing import NamedTuple
 
 from kernelbite.core._files import write_whole
 from kernelbite.gpu_impl._devices.device import Device
 from kernelbite.gpu_impl._devices.source import PRELUDE, Source
 from kernelbite.mutants._clock import Clock, Doing
+from kernelbite.mutants._installed import is_installed
 from kernelbite.mutants._messages import Scope, Setup
 from kernelbite.mutants._patches import Patch
+from kernelbite.mutants._sites import snippets
 from kernelbite.mutants._sites.program import Program
 
 _HOOKS = Path(__file__).resolve().parent
 _HOOKED = ("pyopencl", "cupy", "cupyx")
-_INSTALLED = tuple(
-    Path(folder).resolve()
-    for folder in (*site.getsitepackages(), site.getusersitepackages(), sysconfig.get_path("stdlib"))
-)
 
 
-def is_installed(path: Path) -> bool:
-    return any(path.is_relative_to(folder) for folder in _INSTALLED)
+class _Caller(NamedTuple):
+    package: str
+    path: Path
+    line: int
 
 
 def load_program(folder: Path, digest: str) -> Program:
@@ -43,14 +43,28 @@ class Programs:
     def claim(self, text: str) -> bool:
         """Called where a library is asked to build `text`. Is it the user's, and so to be mutated?"""
         stack = _callers()
-        package, builder = stack[0]
-        if package in _HOOKED:
+        if not (snippets.has_snippets(text) or self._is_users(stack[0])):
             return False
-        if not _counts(builder, is_installed(builder), self._setup.scope):
-            self.notes.add(f"kernels built by {package} were left alone; --include {package} mutates them")
-            return False
-        self._hints[text] = [path for _, path in stack if path == builder or not is_installed(path)]
+        paths = (caller.path for caller in stack if caller.package not in _HOOKED)
+        self._hints[text] = [path for path in dict.fromkeys(paths) if self._counts(path)]
         return True
+
+    def mark(self, snippet: str) -> str:
+        """Called where a library is handed code to wrap in a kernel. If it is the user's, it alone will be mutated."""
+        caller = _callers()[0]
+        return snippets.mark(snippet, caller.path, caller.line) if snippet and self._is_users(caller) else snippet
+
+    def _is_users(self, caller: _Caller) -> bool:
+        if caller.package in _HOOKED:
+            return False
+        if not (counts := self._counts(caller.path)):
+            self.notes.add(
+                f"kernels built by {caller.package} were left alone; --include {caller.package} mutates them"
+            )
+        return counts
+
+    def _counts(self, path: Path) -> bool:
+        return _counts(path, is_installed(path), self._setup.scope)
 
     def is_claimed(self, source: Source) -> bool:
         if source.portable:
@@ -83,19 +97,25 @@ class Programs:
         return program
 
 
+@functools.cache
 def _counts(path: Path, installed: bool, scope: Scope) -> bool:
-    return not installed or any(
-        path.is_relative_to(entry) or entry.is_relative_to(path.parent) for entry in scope.include
-    )
+    """Whether kernels built from `path` are looked at. An included kernel file is built from its package."""
+    package = next((folder for folder in reversed(path.parents) if (folder / "__init__.py").is_file()), path.parent)
+    return not installed or any(path.is_relative_to(entry) or entry.is_relative_to(package) for entry in scope.include)
 
 
-def _callers() -> list[tuple[str, Path]]:
-    """The package and file of each frame below the hooks, the nearest first."""
+def _callers() -> list[_Caller]:
+    """Each frame below the hooks, the nearest first."""
     stack = []
     frame: FrameType | None = sys._getframe()
     while frame is not None:
-        path = Path(frame.f_code.co_filename).resolve()
+        path = _resolved(frame.f_code.co_filename)
         if path.parent != _HOOKS:
-            stack.append((str(frame.f_globals.get("__name__")).partition(".")[0], path))
+            stack.append(_Caller(str(frame.f_globals.get("__name__")).partition(".")[0], path, frame.f_lineno))
         frame = frame.f_back
     return stack
+
+
+@functools.cache
+def _resolved(filename: str) -> Path:
+    return Path(filename).resolve()

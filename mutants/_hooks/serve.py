@@ -10,7 +10,8 @@ from kernelbite.conformance._session import DeviceSession, obstacle_in
 from kernelbite.core._imports import when_imported
 from kernelbite.core.errors import InputError, KernelbiteError
 from kernelbite.mutants._clock import Clock, Doing
-from kernelbite.mutants._hooks import forks
+from kernelbite.mutants._hooks import forks, seeds
+from kernelbite.mutants._hooks.foreign import Foreign
 from kernelbite.mutants._hooks.instrumented import Interrupted, Launcher
 from kernelbite.mutants._hooks.items import Items
 from kernelbite.mutants._hooks.observer import Observer
@@ -31,7 +32,8 @@ class _Server:
         self._planter = Planter(self._programs, launcher, clock, setup.schemata)
         self._board = Switchboard(self._programs, self._observer)
         self._items = Items()
-        self._surveyor = Surveyor(self._items, self._observer, clock)
+        self._surveyor = Surveyor(self._items, self._observer, clock, setup.skip_red)
+        self._foreign = Foreign(setup.scope.root)
         self._collection_errors: list[str] = []
         if first is not None:
             self._board.interceptor = self._planter
@@ -40,6 +42,8 @@ class _Server:
     def serve(self) -> None:
         plugins = [DeviceSession(), self._items, self._surveyor, self]
         self._board.install()
+        self._foreign.install()
+        seeds.install()
         when_imported("hypothesis", _make_hypothesis_repeat)
         try:
             status: object = pytest.main(list(self._setup.pytest_arguments), plugins=plugins)
@@ -69,11 +73,13 @@ class _Server:
         return (yield)
 
     def pytest_exception_interact(self, node: pytest.Item | pytest.Collector, call: pytest.CallInfo[object]) -> None:
-        if isinstance(node, pytest.Collector):
+        if isinstance(node, pytest.Collector) and not self._setup.skip_red:
             self._observer.obstacle = self._observer.obstacle or obstacle_in(call)
 
     def pytest_collectreport(self, report: pytest.CollectReport) -> None:
-        if report.failed:
+        if report.failed and self._setup.skip_red and self._first is None:
+            self._observer.sightings.notes.add(f"{report.nodeid} was left out, as it could not be collected")
+        elif report.failed and not self._setup.skip_red:
             self._collection_errors.append(str(report.longrepr))
 
     @pytest.hookimpl(tryfirst=True)
@@ -114,6 +120,7 @@ class _Server:
             runs = self._surveyor.survey(request.tests)
             sightings = self._observer.sightings
             sightings.notes |= self._programs.notes
+            sightings.foreign = self._foreign.sightings()
             sightings.files = self._surveyor.files_read()
             return runs, sightings
         self._board.interceptor = self._planter

@@ -17,7 +17,8 @@ from kernelbite.mutants._messages import CleanRun, Usage
 class Surveyor:
     """A pytest plugin. Launches in a fixture that outlives a test count for every test that uses it."""
 
-    def __init__(self, items: Items, observer: Observer, clock: Clock) -> None:
+    def __init__(self, items: Items, observer: Observer, clock: Clock, skip_red: bool) -> None:
+        self._skip_red = skip_red
         self._items = items
         self._observer = observer
         self._clock = clock
@@ -63,7 +64,9 @@ class Surveyor:
         self._clock.start(index)
         ran = self._items.run(test)
         if obstacle := observer.obstacle or ran.obstacle:
-            raise obstacle
+            if not self._skip_red:
+                raise obstacle
+            ran.failure, observer.obstacle = str(obstacle), None
         return ran, observer.usage
 
     def _first(self, index: int, test: str) -> tuple[Ran, Usage]:

@@ -1,5 +1,6 @@
 """A worker's part in a trial: one mutant against a list of tests."""
 
+import time
 from collections.abc import Callable
 
 from kernelbite.mutants._clock import Clock
@@ -12,12 +13,14 @@ def run_trial(trial: Trial, items: Items, planter: Planter, clock: Clock, tell: 
     if trial.reset_fixtures:
         items.reset()
     for index, limits in enumerate(trial.tests):
+        if index and time.monotonic() > trial.deadline:
+            return Done(index)
         clock.start(index, limits.seconds)
         meeting = _meet(trial, limits, items, planter)
-        if meeting.result is Result.PASSED:
+        if meeting.result is Result.PASSED and not trial.measured:
             continue
         tell(meeting)
-        if meeting.result not in (Result.UNSAFE, Result.INVALID) and not trial.fresh:
+        if meeting.result not in (Result.PASSED, Result.UNSAFE, Result.INVALID) and not trial.fresh:
             # The verdict stands only if the test passes without the mutant, here and now.
             if trial.reset_fixtures:
                 items.reset()
@@ -41,4 +44,4 @@ def _meet(trial: Trial, limits: Limits, items: Items, planter: Planter, *, plant
         return Meeting(limits.test, Result.CRASHED if is_fault(ran.error) else Result.FAILED, ran.failure)
     if planter.objection:
         return Meeting(limits.test, Result.CRASHED, planter.objection)
-    return Meeting(limits.test, Result.PASSED)
+    return Meeting(limits.test, Result.PASSED, change=planter.change if trial.measured else None)

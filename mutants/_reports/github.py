@@ -17,7 +17,7 @@ def annotations(report: Report) -> list[str]:
     """Workflow commands to print, a line each: an error for each finding, a warning for each missed mutant."""
     errors = report.findings or ([tallies.conclusion(report)] if report.undecided else [])
     commands = [_command("error", {"title": "kernelbite"}, [error]) for error in errors]
-    for outcome in tallies.missed(report):
+    for outcome in (outcome for outcome in tallies.missed(report) if not outcome.known):
         mutant, place = outcome.mutant, outcome.mutant.place
         properties = {"title": f"Mutant {outcome.verdict.value}: {mutant.operator}"}
         if not source.is_pseudo(place.file):
@@ -91,7 +91,9 @@ def _section(heading: str, entries: list[str]) -> str:
 def _headline(outcome: Outcome) -> str:
     mutant = outcome.mutant
     what = _code(f"{mutant.operator}: {mutant.description}")
-    return f"**{outcome.verdict.value.capitalize()}** at {_code(str(mutant.place))}, {what} ({_code(mutant.id)})"
+    effect = f": {tallies.effect(outcome)}" if tallies.effect(outcome) else ""
+    verdict = outcome.verdict.value.capitalize() + (", as in the baseline," if outcome.known else "")
+    return f"**{verdict}** at {_code(str(mutant.place))}, {what} ({_code(mutant.id)}){effect}"
 
 
 def _in_full(outcome: Outcome, report: Report) -> str:

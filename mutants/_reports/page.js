@@ -24,7 +24,7 @@ const number = (n) => n.toLocaleString("en");
 const count = (n, noun) => `${number(n)} ${noun}${n === 1 ? "" : "s"}`;
 const verdictOf = (mutant) => verdicts[mutant.verdict];
 const isMissed = (mutant) => ["survived", "not reached"].includes(verdictOf(mutant).name);
-const worstFirst = (list) => [...list].sort((a, b) => a.verdict - b.verdict);
+const worstFirst = (list) => [...list].sort((a, b) => a.verdict - b.verdict || a.rank - b.rank);
 const placeOf = (mutant) => `${files[mutant.file].name}:${mutant.line}`;
 const folderOf = (name) => name.slice(0, name.lastIndexOf("/") + 1);
 const sign = (verdict) => el("span", { class: `sign ${verdict.tone}`, "aria-hidden": "true" }, verdict.sign);
@@ -93,6 +93,8 @@ function details(mutant) {
         mutant.function && ` in ${mutant.function}`,
         kernels.length && `, part of ${kernels.join(", ")}`),
       mutant.reason && fact("Reason", mutant.reason),
+      mutant.effect && fact("Effect", mutant.effect),
+      mutant.known && fact("Baseline", "a known gap"),
       mutant.killer && fact("First failure", el("code", {}, mutant.killer)),
       met("c", "Caught by"), met("p", "Passed"), met("r", "Not met by"),
       mutant.replay && fact("Replay", replay(mutant.replay))));

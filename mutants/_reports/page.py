@@ -21,6 +21,7 @@ VERDICTS = {
     Verdict.CRASHED: ("!", "fair", "The worker died or a checker objected, and no test asserted on that."),
     Verdict.KILLED: ("✓", "good", "A test failed."),
     Verdict.WAIVED: ("~", "idle", "A person gave a reason to leave it out."),
+    Verdict.TOLERATED: ("≈", "idle", "It survived, and changed the output by no more than the project allows."),
     Verdict.EQUIVALENT: ("=", "idle", "It compiles to the same code."),
     Verdict.INVALID: ("–", "idle", "It does not compile."),
 }
@@ -60,6 +61,7 @@ def _data(report: Report, rows: list[matrix.Row], names: dict[str, str]) -> dict
     """What page.js draws from. Files, verdicts and tests are referred to by their position."""
     files = sorted({*report.files, *(outcome.mutant.place.file for outcome in report.outcomes)}, key=_by_folder)
     lines = {file: source.lines(report.files.get(file, "")) for file in files}
+    ranks = {outcome.mutant.id: rank for rank, outcome in enumerate(tallies.missed(report))}
     mutants = []
     for at, outcome in sorted(enumerate(report.outcomes), key=lambda pair: pair[1].mutant.place):
         mutant = outcome.mutant
@@ -75,6 +77,9 @@ def _data(report: Report, rows: list[matrix.Row], names: dict[str, str]) -> dict
                 "function": mutant.function,
                 "kernels": outcome.kernels,
                 "reason": outcome.reason,
+                "effect": tallies.effect(outcome),
+                "known": outcome.known,
+                "rank": ranks.get(mutant.id, 0),
                 "replay": outcome.replay,
                 "diff": [(row.sign, row.number, row.before, row.changed, row.after) for row in diff],
                 "more": more,

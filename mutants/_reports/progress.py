@@ -1,6 +1,6 @@
 """How far a run has got: a bar on a terminal, and a line now and then in a log."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 import rich.progress
@@ -36,6 +36,14 @@ class Progress:
         for task in self._bar.task_ids:
             self._bar.remove_task(task)
         self._bar.add_task(log_line(text), total=total, tally=self._tally())
+
+    def say(self, heading: str, lines: Sequence[str]) -> None:
+        """Lines that stay, above the bar."""
+        out = Printer(self._console)
+        if lines:
+            out.heading(heading)
+        for line in lines:
+            out.prose(line, first="  - ")
 
     def advance(self, outcome: Outcome | None = None) -> None:
         """One step is done. A later outcome of the same mutant replaces the earlier one in the count."""

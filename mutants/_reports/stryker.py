@@ -2,6 +2,7 @@
 
 import json
 import math
+import sys
 from collections.abc import Iterable
 from typing import Any
 
@@ -19,6 +20,7 @@ _STATUS = {
     Verdict.NOT_RUN: "Pending",
     Verdict.EQUIVALENT: "Ignored",
     Verdict.WAIVED: "Ignored",
+    Verdict.TOLERATED: "Ignored",
     Verdict.INVALID: "CompileError",
 }
 _EXPLAINED = (Verdict.CRASHED, Verdict.EQUIVALENT, Verdict.WAIVED)
@@ -71,6 +73,8 @@ def _run(report: Report, numbers: dict[str, int]) -> Json:
         "seconds": report.seconds,
         "problems": report.problems,
         "notes": report.notes,
+        "audit": report.audit,
+        "ratchet": report.ratchet,
         "unmutated": [
             {"file": site.place.file, "location": _location(site.place), "reason": site.reason}
             for site in report.unmutated
@@ -84,6 +88,7 @@ def _proof(proof: Proof, numbers: dict[str, int]) -> Json:
         "test": proof.test,
         "cases": _ranges(numbers[case] for case in proof.cases),
         "toothless": proof.toothless,
+        "known": proof.known,
         "smallestError": proof.smallest_error,
         "bites": [
             {"operator": b.operator, "kernel": b.kernel, "caught": b.caught, "missed": b.missed, "notRun": b.not_run}
@@ -117,6 +122,10 @@ def _mutant(outcome: Outcome, index: int, numbers: dict[str, int]) -> Json:
         public["killedBy"] = [str(numbers[test]) for test in outcome.killed_by]
     elif outcome.killed_by:
         ours["failed"] = _ranges(numbers[test] for test in outcome.killed_by)
+    if outcome.change is not None:
+        ours["change"] = min(outcome.change, sys.float_info.max)  # JSON has no infinity
+    if outcome.known:
+        ours["known"] = True
     if outcome.milliseconds:
         public["duration"] = outcome.milliseconds
     if outcome.reason:

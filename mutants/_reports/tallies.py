@@ -1,5 +1,6 @@
 """What several reports say alike, worked out once."""
 
+import math
 from collections import Counter, defaultdict
 from collections.abc import Iterable
 
@@ -21,19 +22,41 @@ COLUMNS = {
     "survived": (Verdict.SURVIVED,),
     "not reached": (Verdict.NOT_REACHED,),
     "not run": (Verdict.NOT_RUN,),
-    "set aside": (Verdict.EQUIVALENT, Verdict.WAIVED, Verdict.INVALID),
+    "set aside": (Verdict.EQUIVALENT, Verdict.WAIVED, Verdict.TOLERATED, Verdict.INVALID),
 }
 """The verdicts in each column of the table by operator."""
+_GARBAGE = 0.1
 
 
 def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
+def some(names: Iterable[str], limit: int, separator: str = ", ") -> str:
+    ordered = sorted(names)
+    return separator.join(ordered[:limit]) + (f" and {len(ordered) - limit:,} more" if ordered[limit:] else "")
+
+
 def missed(report: Report) -> list[Outcome]:
-    """Survivors and then unreached mutants, each in the order of the source."""
-    found = [outcome for outcome in report.outcomes if outcome.verdict in MISSED]
-    return sorted(found, key=lambda outcome: (MISSED.index(outcome.verdict), outcome.mutant.place))
+    """Survivors, by how much they changed the output, and then unreached mutants. A baseline's come after new ones."""
+    return sorted((outcome for outcome in report.outcomes if outcome.verdict in MISSED), key=urgency)
+
+
+def urgency(outcome: Outcome) -> tuple[bool, bool, bool, float, Place]:
+    reached = outcome.verdict is not Verdict.NOT_REACHED
+    return outcome.known, not reached, outcome.change == 0, -(outcome.change or 0), outcome.mutant.place
+
+
+def effect(outcome: Outcome) -> str:
+    """What a survivor did to the output, or nothing if that is not known."""
+    if outcome.change is None or outcome.verdict is not Verdict.SURVIVED:
+        return ""
+    if outcome.change == 0:
+        return "no input tells it apart"
+    if outcome.change == math.inf:
+        return "the result was garbage (a NaN, an infinity or an integer changed) and no test noticed"
+    garbage = "the result was garbage: " if outcome.change >= _GARBAGE else ""
+    return f"{garbage}the output changed by {outcome.change:.2g}, relative, and no test noticed"
 
 
 def not_run(report: Report) -> dict[str, list[Place]]:
@@ -108,6 +131,8 @@ def conclusion(report: Report) -> str:
     counts = report.counts
     facts = [count(len(report.findings), "finding")] if report.findings else []
     facts += [f"{counts[verdict]:,} {verdict.value}" for verdict in (*MISSED, Verdict.NOT_RUN) if counts[verdict]]
+    if known := sum(outcome.known for outcome in report.outcomes):
+        facts[-1] += f" ({known:,} in the baseline)"
     facts.append(f"{sum(counts[verdict] for verdict in DETECTED):,} detected")
     return f"{status(report)}: {', '.join(facts)}; score {percent(report.score)}."
 

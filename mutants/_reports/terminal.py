@@ -46,14 +46,18 @@ def print_list(outcomes: Sequence[Outcome], files: Mapping[str, str], console: C
 def _missed(report: Report, out: Printer) -> None:
     missed = tallies.missed(report)
     # A replay runs one mutant, and is asking what became of it, whatever that was.
-    for outcome in report.outcomes if len(report.outcomes) == 1 else missed[:IN_FULL]:
+    new = [outcome for outcome in missed if not outcome.known]
+    for outcome in report.outcomes if len(report.outcomes) == 1 else new[:IN_FULL]:
         out.gap()
         _in_full(outcome, report.files.get(outcome.mutant.place.file, ""), out)
     for verdict in (Verdict.SURVIVED, Verdict.NOT_REACHED):
-        if rest := [outcome for outcome in missed[IN_FULL:] if outcome.verdict is verdict]:
+        if rest := [outcome for outcome in new[IN_FULL:] if outcome.verdict is verdict]:
             more = " more" if len(rest) < report.counts[verdict] else ""
             out.heading(f"{len(rest):,}{more} {verdict.value} (--only ID shows one in full)")
             _brief(rest, "  ", out)
+    if tolerated := [outcome for outcome in report.outcomes if outcome.verdict is Verdict.TOLERATED]:
+        out.heading(f"{len(tolerated):,} within the tolerance, and not scored")
+        _brief(sorted(tolerated, key=tallies.urgency), "  ", out)
 
 
 def _in_full(outcome: Outcome, text: str, out: Printer) -> None:
@@ -74,6 +78,8 @@ def _in_full(outcome: Outcome, text: str, out: Printer) -> None:
         out.line((f"  ... and {count(more, 'more line')}", "dim"))
     if outcome.killed_by:
         out.line(("  failed: ", "dim"), outcome.killed_by[0])
+    if effect := tallies.effect(outcome):
+        out.prose(effect)
     if outcome.reason:
         out.prose(outcome.reason, style="dim")
     if outcome.replay:
@@ -85,7 +91,8 @@ def _brief(outcomes: Sequence[Outcome], indent: str, out: Printer) -> None:
     sizes = [_column_width(column) for column in zip(*rows, strict=True)]
     for outcome, row in zip(outcomes, rows, strict=True):
         name, place, operator = (pad(cell, size) + "  " for cell, size in zip(row, sizes, strict=True))
-        out.line(indent, (name, "dim"), place, (operator, "cyan"), outcome.mutant.description)
+        change = "" if outcome.change is None else f"  (changes the output by {outcome.change:.2g})"
+        out.line(indent, (name, "dim"), place, (operator, "cyan"), outcome.mutant.description, (change, "dim"))
 
 
 def _column_width(cells: Sequence[str]) -> int:

@@ -1,6 +1,7 @@
 """From a program's text to its mutants."""
 
 import dataclasses
+import re
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -16,6 +17,7 @@ from kernelbite.mutants._sites.candidates import Candidate, Context, Obstacle
 from kernelbite.mutants._sites.expressions import expressions
 from kernelbite.mutants._sites.lexer import ParseError, Span, pair_brackets
 from kernelbite.mutants._sites.numerics import NanCounts, epsilon, precision
+from kernelbite.mutants._sites.parameters import parameters
 from kernelbite.mutants._sites.parsing import Parsed
 from kernelbite.mutants._sites.places import Places, Spelling, digest, namesakes
 from kernelbite.mutants._sites.plan import Change, Edit, Plan
@@ -24,7 +26,7 @@ from kernelbite.mutants._sites.program import Program, Site
 from kernelbite.mutants._sites.settings import settings
 from kernelbite.mutants._sites.statements import statements
 from kernelbite.mutants._sites.steering import Reach, Steering
-from kernelbite.mutants._sites.tracing import Tracer
+from kernelbite.mutants._sites.tracing import UNTRACED, Tracer
 from kernelbite.mutants._sites.tree import Function
 from kernelbite.mutants._sites.wiring import calling, wire
 
@@ -40,7 +42,7 @@ def analyse(
     hints: Sequence[Path] = (),
 ) -> Program:
     """`predefined` holds the device's macros, and `hints` the Python files that may spell the source."""
-    return _Analysis(source, preprocess(source, tracer, predefined, hints)).run(operators)
+    return _Analysis(source, preprocess(source, tracer, predefined, hints)).run(operators, tracer.paths)
 
 
 @dataclass
@@ -70,11 +72,12 @@ class _Analysis:
         self._unmutated: dict[Unmutated, None] = {}
         self._files: dict[str, str] = {}
 
-    def run(self, operators: Collection[str]) -> Program:
+    def run(self, operators: Collection[str], read: Mapping[str, Path]) -> Program:
         self._report_errors()
         functions = self._find_mutants(operators) if operators else []
         sites = [site for _, site in sorted(self._sites, key=lambda pair: pair[0])]
         plan = self._plan
+        plan.separable = self._separable()
         plan.words = state.PROBES + self._anchors.probes
         switched = [site.mutant.id for site in sites if site.mutant.id in self._switchable]
         plan.numbers = {mutant: number for number, mutant in enumerate(switched, 1)}
@@ -90,8 +93,20 @@ class _Analysis:
             )
             for site in sites
         }
+        launched = {name: parameters(function) for function in functions for name in function.launch_names}
+        paths = {label: read[label] for label in self._files if label in read}
         undefined, included = frozenset(self._expanded.assumed_undefined), frozenset(self._expanded.included)
-        return Program(self._source, final, tuple(self._unmutated), self._files, undefined, plan, included)
+        return Program(
+            self._source, final, tuple(self._unmutated), self._files, undefined, plan, included, launched, paths
+        )
+
+    def _separable(self) -> dict[str, range]:
+        texts, found = self._plan.texts, {}
+        for definition in self._parsed.definitions:
+            start = max((at + 1 for at in definition.head if texts[at].startswith("#")), default=definition.head.start)
+            if definition.kernel and self._source.language == "opencl" and texts.count(definition.name) == 1:
+                found[definition.name] = range(start, definition.body.stop)
+        return found
 
     def _report_errors(self) -> None:
         errors = self._parsed.errors
@@ -203,10 +218,16 @@ class _Analysis:
     def _plant_settings(self, context: Context, kernels: Sequence[Function], operators: Collection[str]) -> None:
         for kernel in kernels:
             span = self._places.spelling(range(kernel.name_token, kernel.name_token + 1)).span
+            written = span.file.text[span.start : span.end]
+            ordinal = namesakes(written, span)
+            brace = self._tokens[kernel.body.tokens.start].path[0]
+            if span.file.identity == UNTRACED and brace.file.identity != UNTRACED:  # a template has filled in the name
+                span, written = brace, ""
+                ordinal = len(re.findall(r"\b(__kernel|kernel|__global__)\b", brace.file.code[: brace.start]))
             for setting in () if span.file.library else settings(context, self._plan, kernel):
                 if setting.operator in operators:
-                    name = kernel.launch_names[-1] if kernel.template else kernel.name
-                    identity = digest((span.file.identity, name, namesakes(kernel.name, span), setting.operator))
+                    name = kernel.launch_names[-1] if kernel.template else written
+                    identity = digest((span.file.identity, name, ordinal, setting.operator))
                     while identity in self._plan.changes:
                         identity = digest(identity)
                     same = span.file.text[span.start : span.end]

@@ -58,6 +58,8 @@ class File:
     text: str
     lexemes: list[Lexeme]
     library: bool = False
+    literals: Sequence[Sequence[Lexeme]] = ()
+    """In a Python file, the tokens of each string."""
 
     @functools.cached_property
     def code(self) -> str:

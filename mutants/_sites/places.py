@@ -61,12 +61,17 @@ class Places:
         """A hash of the statement that holds the place, and of which one it is among those that read the same."""
         span = spelling.span
         code = span.file.code
-        if span.definition:
+        name = self._tokens[name_token].path[0]
+        if name.file.library and (literal := _literal_around(span)):  # a snippet, in however many kernels
+            start, end, twins = literal
+            function, before, after = f"/{twins}", code[start : span.start], code[span.end : end]
+        elif span.definition:
             function, body = span.definition
             before, after = code[body.start : span.start], code[span.end : body.end]
         else:
-            name = self._tokens[name_token].path[0]
-            function += f"/{namesakes(function, name)}"
+            # As it was written, so that the variants of a template share their mutants whatever they are called.
+            function = name.file.text[name.start : name.end] if name.file is span.file else ""
+            function += f"/{namesakes(function, name)}" if function else ""
             start = name.start if name.file is span.file and name.start <= span.start else 0
             stop = _END.search(code, span.end)
             before = _DIRECTIVE.sub("", code[start : span.start])
@@ -77,6 +82,17 @@ class Places:
         ordinal = earlier.count(head + original + tail)
         key = (span.file.identity, function, head, original, tail, _squeezed(replacement), ordinal)
         return digest(key)
+
+
+def _literal_around(span: Span) -> tuple[int, int, int] | None:
+    """The start and end of the Python string that holds `span`, and how many earlier ones read the same."""
+    earlier: list[list[str]] = []
+    for literal in filter(None, span.file.literals):
+        words = [lexeme.text for lexeme in literal]
+        if literal[0].start <= span.start < literal[-1].end:
+            return literal[0].start, literal[-1].end, earlier.count(words)
+        earlier.append(words)
+    return None
 
 
 def namesakes(function: str, name: Span) -> int:

@@ -60,3 +60,5 @@ class Plan:
     changes: dict[str, Change] = field(default_factory=dict)
     numbers: dict[str, int] = field(default_factory=dict)
     words: int = 0
+    separable: dict[str, range] = field(default_factory=dict)
+    """The tokens of each kernel that nothing else refers to."""

@@ -2,6 +2,7 @@
 
 import dataclasses
 import hashlib
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -9,7 +10,8 @@ from kernelbite.gpu_impl._devices.source import Source
 from kernelbite.mutants._model import Mutant, Unmutated
 from kernelbite.mutants._patches import Patch
 from kernelbite.mutants._sites import rendering
-from kernelbite.mutants._sites.plan import Change, Plan
+from kernelbite.mutants._sites.parameters import Parameter
+from kernelbite.mutants._sites.plan import Change, Edit, Plan
 
 _STRICT_WARNINGS = ("-Werror", "--Werror", "--warning-as-error", "all-warnings", "-w", "--disable-warnings")
 _QUIET = '#ifdef __clang__\n#pragma clang diagnostic ignored "-Weverything"\n#endif\n'  # Oclgrind ignores -w
@@ -43,6 +45,10 @@ class Program:
     plan: Plan = field(repr=False)
     included: frozenset[Path]
     """The headers that were read in."""
+    parameters: dict[str, tuple[Parameter, ...]] = field(repr=False)
+    """By launch name."""
+    paths: dict[str, Path] = field(repr=False)
+    """Where each file that a place names lies."""
 
     def patched(self, patch: Patch) -> Source | None:
         """The source with a hand-written bug in it, or None if the bug is in no part of it."""
@@ -71,10 +77,14 @@ class Program:
         text = rendering.Writer(self.plan, wired=True, record=record).write(change.edits).text()
         return self._source(rendering.preamble(self.plan, [change], record=record) + text, change)
 
-    def bare(self, mutant_id: str | None) -> Source:
-        """One mutant, or none, with no instrumentation: for comparing compiled code, and not safe to run."""
+    def bare(self, mutant_id: str | None, kernels: Collection[str] | None = None) -> Source:
+        """One mutant, or none, with no instrumentation: for comparing compiled code, and not safe to run.
+
+        If `kernels` are given, others may be left out, which saves compiling them.
+        """
         change = self._change(mutant_id)
-        text = rendering.Writer(self.plan, wired=False).write(change.edits).text()
+        others = [Edit(tokens, ()) for name, tokens in self.plan.separable.items() if kernels and name not in kernels]
+        text = rendering.Writer(self.plan, wired=False).write([*change.edits, *others]).text()
         zeros = "#define KB_NUDGE 0u\n" if change.helpers else ""
         return self._source(zeros + rendering.helpers([change]) + text, change)
 

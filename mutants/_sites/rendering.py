@@ -37,6 +37,7 @@ class Writer:
         self._plan = plan
         self._wiring = plan.wiring if wired else Wiring()
         self._instead = self._wiring.instead | (self._wiring.outlined if switched else {})
+        self._after = _past_pragmas(self._wiring.after, plan.texts)
         self._switched = switched
         self._record = record
         self._arm: str | None = None
@@ -94,7 +95,7 @@ class Writer:
             else:
                 self._put(self._wiring.before.get(index, ""))
                 self._put(self._instead.get(index, self._plan.texts[index]))
-                self._put(self._wiring.after.get(index, ""))
+                self._put(self._after.get(index, ""))
                 index += 1
 
     def _edit(self, edit: Edit, stretches: Mapping[int, list[_Stretch]], inside: tuple[int, ...]) -> None:
@@ -122,6 +123,17 @@ class Writer:
         self._put(opener)
         self._range(anchor.tokens, stretches, inside)
         self._put("))")
+
+
+def _past_pragmas(after: Mapping[int, str], texts: Sequence[str]) -> dict[int, str]:
+    """A pragma on floating point must be the first thing in its block."""
+    moved: dict[int, str] = defaultdict(str)
+    for index, text in sorted(after.items()):
+        if texts[index] == "{":
+            while texts[index + 1].startswith("#pragma"):
+                index += 1
+        moved[index] += text
+    return moved
 
 
 def _by_start(stretches: Iterable[_Stretch]) -> dict[int, list[_Stretch]]:

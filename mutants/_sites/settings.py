@@ -9,7 +9,7 @@ from kernelbite.mutants._sites.plan import Change, Edit, Plan
 from kernelbite.mutants._sites.steering import Reach
 from kernelbite.mutants._sites.tree import Function, Node
 
-_CONTRACT = re.compile(r"#pragma (OPENCL|STDC) FP_CONTRACT (\w+)")
+_CONTRACT = re.compile(r"#pragma (OPENCL FP_CONTRACT|STDC FP_CONTRACT|clang fp contract \() (\w+)(?: \))?")
 _FMAD = re.compile(r"--?fmad[= ](\w+)")
 _FAST = re.compile(r"--?use_fast_math|-cl-fast-relaxed-math|-cl-unsafe-math-optimizations")
 _EXACT = re.compile(r"--?(ftz|prec-div|prec-sqrt)[= ]\w+|-cl-fp32-correctly-rounded-divide-sqrt")
@@ -60,7 +60,7 @@ def _contraction(plan: Plan) -> tuple[str, Change]:
         change = Change(options=(*kept, f"--fmad={'true' if off else 'false'}"))
     else:
         pragmas = {index: match[2] for index, text in enumerate(plan.texts) if (match := _CONTRACT.fullmatch(text))}
-        off = "OFF" in pragmas.values()
+        off = "OFF" in map(str.upper, pragmas.values())
         wanted = f"#pragma OPENCL FP_CONTRACT {'ON' if off else 'OFF'}"
         edits = [Edit(range(index, index + 1), (wanted,)) for index in pragmas]
         options = tuple(option for option in plan.options if off or option != "-cl-mad-enable")

@@ -15,8 +15,14 @@ from typing import NamedTuple
 from kernelbite.gpu_impl._devices.source import KERNELS
 from kernelbite.mutants._patches import Patch
 from kernelbite.mutants._sites.lexer import File, Lexeme, Span, lex
+from kernelbite.mutants._sites.snippets import has_snippets, snippets
 
-_SUFFIXES = (".py", ".cl", ".cu", ".cuh", ".h", ".hpp", ".clh", ".ocl", ".inc")
+UNTRACED = "<source>"
+
+_SUFFIXES = (
+    *(".py", ".cl", ".cu", ".cuh", ".h", ".hpp", ".clh", ".ocl", ".inc", ".c", ".cpp"),
+    *(".in", ".tmpl", ".tpl", ".template", ".mako", ".j2", ".jinja", ".jinja2"),
+)
 _SKIPPED_FOLDERS = ("__pycache__", "node_modules", "site-packages", "build", "dist")
 _MOST_FILES = 5000
 _LARGEST_FILE = 2**21
@@ -59,6 +65,11 @@ class Tracer:
         self._seeds: dict[File, dict[tuple[str, ...], list[int]]] = {}
         self._listings: dict[Path, list[Path]] = {}
 
+    @property
+    def paths(self) -> dict[str, Path]:
+        """Of the files read so far, by label."""
+        return {file.label: path for path, file in self._files.items()}
+
     def label(self, path: Path) -> str:
         path = path.resolve()
         entries = sorted((Path(entry).resolve() for entry in sys.path if entry), key=lambda entry: -len(entry.parts))
@@ -80,7 +91,8 @@ class Tracer:
             identity = f"kernelbite/{path.relative_to(KERNELS).as_posix()}" if ours else label.removeprefix("src/")
             parts = list(_lex_strings(text)) if path.suffix == ".py" else [lex(text)]
             library = any(path.is_relative_to(folder) for folder in self._libraries)
-            self._files[path] = File(label, identity, text, [lexeme for part in parts for lexeme in part], library)
+            lexemes = [lexeme for part in parts for lexeme in part]
+            self._files[path] = File(label, identity, text, lexemes, library, parts if path.suffix == ".py" else ())
             self._bounds[self._files[path]] = [0, *itertools.accumulate(map(len, parts))]
         return self._files[path]
 
@@ -88,8 +100,10 @@ class Tracer:
         """The tokens of `text`, and where each was spelled."""
         lexemes = lex(text)
         label = f"<source {hashlib.sha256(text.encode()).hexdigest()[:8]}>"
-        unknown = File(label, "<source>", text, lexemes)
+        unknown = File(label, UNTRACED, text, lexemes)
         spans = [Span(unknown, lexeme.start, lexeme.end) for lexeme in lexemes]
+        if has_snippets(text):
+            return lexemes, self._trace_snippets(text, lexemes, spans, hints)
         for start, end, named, line in _stretches(lexemes):
             piece = lexemes[start:end]
             path = self._find(named, hints)
@@ -98,6 +112,21 @@ class Tracer:
                 found = self._align(piece, self._likely(piece, [path, *hints] if path else hints))
             spans[start:end] = [new or old for new, old in zip(found, spans[start:end], strict=True)]
         return lexemes, spans
+
+    def _trace_snippets(
+        self, text: str, lexemes: list[Lexeme], untraced: Sequence[Span], hints: Sequence[Path]
+    ) -> list[Span]:
+        """All but the marked snippets is a library's wrapping."""
+        wrapping = File("<library>", "<library>", text, lexemes, library=True)
+        spans = [Span(wrapping, lexeme.start, lexeme.end) for lexeme in lexemes]
+        starts = [lexeme.start for lexeme in lexemes]
+        for snippet in snippets(text):
+            start, end = bisect.bisect_left(starts, snippet.start), bisect.bisect_left(starts, snippet.end)
+            piece = lexemes[start:end]
+            found = _as_literal(piece, self.read(snippet.path), snippet.line) if snippet.path.is_file() else None
+            found = found or self._align(piece, self._likely(piece, [snippet.path, *hints]))
+            spans[start:end] = [new or old for new, old in zip(found, untraced[start:end], strict=True)]
+        return spans
 
     def _find(self, name: str, hints: Sequence[Path]) -> Path | None:
         folders = (Path.cwd(), self._root, *(hint.parent for hint in hints)) if name else ()
@@ -247,6 +276,15 @@ def _at_line(piece: Sequence[Lexeme], file: File, line: int) -> list[Span | None
     if [lexeme.text for lexeme in there] != [lexeme.text for lexeme in piece]:
         return None
     return [Span(file, lexeme.start, lexeme.end) for lexeme in there]
+
+
+def _as_literal(piece: Sequence[Lexeme], file: File, line: int) -> list[Span | None] | None:
+    """The spans of `piece`, if it is a whole string of `file`: the first one from `line` on, else the last before."""
+    texts = [lexeme.text for lexeme in piece]
+    twins = [literal for literal in file.literals if literal and [lexeme.text for lexeme in literal] == texts]
+    later = [literal for literal in twins if file.position(literal[0].start)[0] >= line]
+    chosen = later[:1] or twins[-1:]
+    return [Span(file, lexeme.start, lexeme.end) for lexeme in chosen[0]] if chosen else None
 
 
 def _run_length(texts: Sequence[str], index: int, lexemes: Sequence[Lexeme], at: int) -> int:

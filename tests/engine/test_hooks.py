@@ -2,7 +2,13 @@
 
 import pytest
 
-HEAD = "import functools\nimport numpy as np\nimport pyopencl as cl\nimport pytest\nfrom host import *\nX = np.arange(1.0, 5.0)\n"
+HEAD = """import functools
+import numpy as np
+import pyopencl as cl
+import pytest
+from host import *
+X = np.arange(1.0, 5.0)
+"""
 WAYS = {
     "built in the test": """
 def test_it():

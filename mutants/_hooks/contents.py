@@ -1,0 +1,66 @@
+"""What a launch's buffers hold, read by the types of the kernel's parameters."""
+
+import math
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from kernelbite.gpu_impl._devices.device import Launch, Memory
+from kernelbite.mutants._sites.parameters import Parameter
+from kernelbite.mutants._sites.program import Program
+
+Contents = Mapping[Memory, NDArray[np.uint8]]
+
+
+def constant_inputs(
+    program: Program, launch: Launch, before: Contents, after: Contents
+) -> Iterator[tuple[str, str | None]]:
+    """Each array or float that the kernel reads, and its value if that is the same throughout, or a bare 0."""
+    for parameter, argument in _arguments(program, launch):
+        if parameter.read and isinstance(argument, Memory) and argument in before:
+            values = _typed(before[argument], parameter.dtype)
+            if values.size > 1:
+                bits = values.view(f"u{values.itemsize}")
+                # One that the launch changes is an output that was cleared.
+                constant = (bits == bits[0]).all() and np.array_equal(before[argument], after[argument])
+                yield parameter.name.removesuffix("__base"), f"all {values[0]:g}" if constant else None
+        elif parameter.read and parameter.dtype.startswith("f"):
+            raw = argument if isinstance(argument, bytes) else np.asarray(argument).tobytes()
+            yield parameter.name, None if any(raw) else "0"
+
+
+def largest_change(program: Program, launch: Launch, sound: Contents, mutated: Contents) -> float:
+    """Relative to each value, or to its buffer's median size if that is more. No tolerance covers an infinite one."""
+    dtypes = {argument: one.dtype for one, argument in _arguments(program, launch) if isinstance(argument, Memory)}
+    changes = (
+        _change(*(_typed(side[memory], dtypes.get(memory, "u1")) for side in (sound, mutated)))
+        for memory in sound
+        if not np.array_equal(sound[memory], mutated[memory])
+    )
+    return max(changes, default=0.0)
+
+
+def _change(sound: NDArray[Any], mutated: NDArray[Any]) -> float:
+    if sound.dtype.kind != "f":
+        return math.inf
+    with np.errstate(all="ignore"):
+        sound, mutated = sound.astype(np.float64), mutated.astype(np.float64)
+        differ = (sound != mutated) & ~(np.isnan(sound) & np.isnan(mutated))
+        if not differ.any():
+            return 0.0
+        if not (np.isfinite(sound[differ]).all() and np.isfinite(mutated[differ]).all()):
+            return math.inf
+        sizes = np.abs(sound[np.isfinite(sound) & (sound != 0)])
+        typical = float(np.median(sizes)) if sizes.size else 1.0
+        return float(np.max(np.abs(sound - mutated)[differ] / np.maximum(np.abs(sound[differ]), typical)))
+
+
+def _arguments(program: Program, launch: Launch) -> Iterator[tuple[Parameter, Any]]:
+    return zip(program.parameters.get(launch.kernel, ()), launch.args, strict=False)
+
+
+def _typed(content: NDArray[np.uint8], dtype: str) -> NDArray[Any]:
+    size = np.dtype(dtype).itemsize
+    return content[: content.size // size * size].view(dtype)

@@ -1,0 +1,45 @@
+"""A kernel's parameters: how to read the bytes behind each, and whether it is an input."""
+
+from dataclasses import dataclass
+
+from kernelbite.mutants._sites import dialects
+from kernelbite.mutants._sites.tree import Function, Node, Type
+
+
+@dataclass(frozen=True)
+class Parameter:
+    name: str
+    dtype: str
+    """NumPy's name for its elements; bytes where they are of no one type."""
+    read: bool
+    """The kernel does more than store to it or add to it."""
+
+
+def parameters(kernel: Function) -> tuple[Parameter, ...]:
+    read = {node.key for node in kernel.body.walk() if node.kind == "name" and not _is_written(node)}
+    return tuple(
+        Parameter(one.word, _dtype(one.type.element or one.type), one.key in read) for one in kernel.parameters
+    )
+
+
+def _is_written(name: Node) -> bool:
+    node = name
+    while (outer := node.parent) and outer.children[0] is node and outer.kind not in ("assign", "call"):
+        if outer.kind not in ("index", "member", "lane", "unary", "cast") and outer.type.kind != "pointer":
+            return False
+        node = outer
+    if outer is None:
+        return False
+    if outer.kind == "call":
+        return bool(dialects.ATOMIC.fullmatch(outer.word)) or outer.word.startswith("vstore")
+    return outer.kind == "assign" and outer.children[0] is node and outer.word not in ("*=", "/=")
+
+
+def _dtype(given: Type) -> str:
+    if given.kind == "float" and given.bits in (16, 32, 64):
+        return f"f{given.bits // 8}"
+    if given.kind == "int" and given.bits in (8, 16, 32, 64):
+        return f"{'u' if given.name.startswith('u') else 'i'}{given.bits // 8}"
+    parts = [given.element] if given.kind == "array" and given.element else [field.type for field in given.fields]
+    kinds = set(map(_dtype, parts))
+    return kinds.pop() if len(kinds) == 1 else "u1"
