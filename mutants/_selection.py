@@ -30,6 +30,7 @@ class Selection:
         self.unmutated: list[Unmutated] = []
         self.ids: set[str] = set()
         self._paths: dict[str, Path] = {}
+        self._unbuilt: list[Path] = []
 
     def choose(self, baseline: Baseline) -> None:
         options = self._options
@@ -47,6 +48,8 @@ class Selection:
             raise InputError(f"there is no mutant {options.only}; --list shows their ids")
         for program in baseline.programs.values():
             self._paths |= program.paths
+        texts = [program.source.text for program in baseline.programs.values()]
+        self._unbuilt = [path for path in options.project.kernel_files if not any(f'"{path}"' in t for t in texts)]
         for target in targets:
             (self.chosen if self._wants(target) else self.left_out).append(target)
         for program in baseline.programs.values():
@@ -72,6 +75,7 @@ class Selection:
                 problems.append(f"the catalogued bug {outcome.mutant.id} {how}")
         if not options.all_tests or options.operators:
             return problems
+        problems += [f"no test builds {path.name}, so none of its mutants is scored" for path in self._unbuilt]
         for waiver in self._waivers.values():
             # A file that this run never saw may belong to another device or another folder of tests.
             seen = waiver.file in self.files or not (project.root / waiver.file).exists()

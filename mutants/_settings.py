@@ -12,6 +12,7 @@ from typing import Any
 
 from kernelbite.conformance._suite import SUITE, suite_arguments
 from kernelbite.core.errors import InputError
+from kernelbite.gpu_impl._devices.source import KERNELS
 from kernelbite.mutants._installed import is_installed
 from kernelbite.mutants._messages import Scope
 from kernelbite.mutants._model import OPERATORS
@@ -39,6 +40,8 @@ class Project:
     min_score: float | None = None
     max_waived: float = 100.0
     tolerance: float = 0.0
+    kernel_files: tuple[Path, ...] = ()
+    """Files that some test must build."""
 
 
 @dataclass(frozen=True)
@@ -169,9 +172,9 @@ def read_toml(path: Path) -> dict[str, Any]:
 def _ours(paths: Sequence[str], whole: bool) -> Project:
     arguments = (*suite_arguments(), *(paths or [str(SUITE)]))
     waivers, bugs = _CATALOGUE / "waivers", _CATALOGUE / "bugs"
-    return Project(
-        _SOURCES, arguments, tuple(paths), whole, waivers, bugs, _CATALOGUE / BASELINE, min_score=95.0, max_waived=5.0
-    )
+    kernels = tuple(sorted(path.resolve() for path in KERNELS.rglob("*") if path.suffix in (".cl", ".h")))
+    rules: dict[str, Any] = {"min_score": 95.0, "max_waived": 5.0, "kernel_files": kernels}
+    return Project(_SOURCES, arguments, tuple(paths), whole, waivers, bugs, _CATALOGUE / BASELINE, **rules)
 
 
 def _table(path: Path) -> dict[str, Any] | None:

@@ -10,6 +10,7 @@ from kernelbite.mutants._sites.lexer import File, Span, Token, shared_depth
 from kernelbite.mutants._sites.plan import Parts
 
 _DIRECTIVE = re.compile(r"^[ \t]*#.*", re.MULTILINE)
+_DEFINITION = r"\w[\s*&]+({})\s*\([^;{{}}]*\)[\s\w]*\{{"
 _END = re.compile(r"[;{}]")
 
 
@@ -69,6 +70,7 @@ class Places:
             function, body = span.definition
             before, after = code[body.start : span.start], code[span.end : body.end]
         else:
+            name = name if name.file is span.file else _definition_before(function, span) or name
             # As it was written, so that the variants of a template share their mutants whatever they are called.
             function = name.file.text[name.start : name.end] if name.file is span.file else ""
             function += f"/{namesakes(function, name)}" if function else ""
@@ -82,6 +84,12 @@ class Places:
         ordinal = earlier.count(head + original + tail)
         key = (span.file.identity, function, head, original, tail, _squeezed(replacement), ordinal)
         return digest(key)
+
+
+def _definition_before(function: str, span: Span) -> Span | None:
+    """The function's name in the file of `span`, for a head that was rewritten past tracing."""
+    found = [*re.finditer(_DEFINITION.format(re.escape(function)), span.file.code[: span.start])]
+    return Span(span.file, *found[-1].span(1)) if found else None
 
 
 def _literal_around(span: Span) -> tuple[int, int, int] | None:
@@ -102,7 +110,7 @@ def namesakes(function: str, name: Span) -> int:
 
 @functools.lru_cache(maxsize=8)
 def _count_definitions(function: str, code: str) -> int:
-    return len(re.findall(rf"\w[\s*&]+{re.escape(function)}\s*\([^;{{}}]*\)[\s\w]*\{{", code))
+    return len(re.findall(_DEFINITION.format(re.escape(function)), code))
 
 
 def digest(key: object) -> str:
