@@ -25,7 +25,7 @@ DeviceName = Annotated[
     typer.Option(
         "--device",
         metavar="NAME",
-        help="auto, cuda[:N], opencl[:N] or oclgrind. Default: KERNELBITE_DEVICE, else auto.",
+        help="auto, cuda[:N], opencl[:N], oclgrind or cuda-sim. Default: KERNELBITE_DEVICE, else auto.",
     ),
 ]
 Bars = Annotated[Path | None, typer.Option(metavar="FILE", readable=False, help="Add cases from this price file.")]

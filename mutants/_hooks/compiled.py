@@ -38,12 +38,17 @@ def _code(source: Source, spec: str, kernels: frozenset[str]) -> object:
 
 def _cuda_code(source: Source, spec: str, kernels: frozenset[str]) -> object:
     """Cubins, since the PTX of a mutant with contraction on differs whether or not anything is fused."""
-    from kernelbite.gpu_impl._devices.cuda import CudaDevice
-    from kernelbite.mutants._hooks.for_cupy import as_cupy_compiles
+    if spec == "cuda-sim":
+        from kernelbite.mutants._hooks.simulated import code_without_a_gpu
 
-    device = get_device(spec)
-    assert isinstance(device, CudaDevice)
-    cubin = nvrtc.compile_cubin(source if source.portable else as_cupy_compiles(source), device.architecture)
+        cubin = code_without_a_gpu(source)
+    else:
+        from kernelbite.gpu_impl._devices.cuda import CudaDevice
+        from kernelbite.mutants._hooks.for_cupy import as_cupy_compiles
+
+        device = get_device(spec)
+        assert isinstance(device, CudaDevice)
+        cubin = nvrtc.compile_cubin(source if source.portable else as_cupy_compiles(source), device.architecture)
     sections = _sections(cubin.code)
     ours = {f".text.{cubin.symbols.get(kernel, kernel)}" for kernel in kernels}
     return {name: data for name, data in sections.items() if name in ours or not name.startswith(".text.")}, ours
