@@ -1,8 +1,9 @@
-"""Hooks for `cupy.RawKernel` and `cupy.RawModule`. They are compiled types, so subclasses take their names."""
+"""Hooks for CuPy's four classes of kernels. They are compiled types, so subclasses take their names."""
 
 import contextlib
 import dataclasses
 import functools
+import inspect
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -11,6 +12,8 @@ import numpy as np
 
 from kernelbite.gpu_impl._devices.cuda import CudaDevice
 from kernelbite.gpu_impl._devices.device import Device, Launch, Memory, compile_error
+from kernelbite.gpu_impl._devices.sim.refusal import Unsupported
+from kernelbite.gpu_impl._devices.sim.snippets import Elementwise, Reduction
 from kernelbite.gpu_impl._devices.sim.standin import modules as stand_in
 from kernelbite.gpu_impl._devices.source import Source
 
@@ -21,6 +24,7 @@ _RawKernel, _RawModule = cupy.RawKernel, cupy.RawModule
 
 _DEFAULT_SHARED_BYTES = 48 * 1024
 _UNSUPPORTED = ("path", "jitify", "translate_cucomplex", "enable_cooperative_groups")
+_SNIPPETS = ("operation", "preamble", "loop_prep", "after_loop", "map_expr", "reduce_expr", "post_map_expr", "identity")
 
 
 class CupyDevice(CudaDevice):
@@ -121,6 +125,52 @@ def install(board: "Switchboard") -> None:
             return pointer
 
     cupy.RawKernel, cupy.RawModule = RawKernel, RawModule
+    cupy.ElementwiseKernel = _with_snippets(board, cupy.ElementwiseKernel, Elementwise)
+    cupy.ReductionKernel = _with_snippets(board, cupy.ReductionKernel, Reduction)
+
+
+def _with_snippets(board: "Switchboard", real: Any, translation: Any) -> type:
+    """CuPy compiles these out of our sight, so the user's are run as a `RawKernel` of the same meaning."""
+
+    class Translated(translation):  # type: ignore[misc]
+        xp = cupy
+
+        def make_kernel(self, code: str, name: str, options: tuple[str, ...]) -> Any:
+            kernel = cupy.RawKernel(code, name, options)
+            kernel.compile()
+            return kernel
+
+    class Hooked(real):  # type: ignore[misc]
+        def __init__(self, *args: Any, **kwargs: Any) -> None:
+            super().__init__(*args, **kwargs)
+            self._kernelbite = None
+            try:
+                given = inspect.signature(translation).bind(*args, **kwargs).arguments
+                texts = {name: str(given[name]) for name in _SNIPPETS if given.get(name) is not None}
+                marked = {name: board.programs.mark(text) for name, text in texts.items()}
+                self._kernelbite = Translated(**given | marked) if marked != texts else None
+            except (TypeError, ValueError) as error:
+                self._left_alone(error)
+
+        def __call__(self, *args: Any, **kwargs: Any) -> Any:
+            __tracebackhide__ = True
+            if self._kernelbite is None:
+                return super().__call__(*args, **kwargs)
+            try:
+                return self._kernelbite(*args, **kwargs)
+            except (TypeError, Unsupported, cupy.cuda.compiler.CompileException) as error:
+                obstacle = error
+            result = super().__call__(*args, **kwargs)  # if the mistake is the caller's, this raises CuPy's own error
+            self._kernelbite = self._kernelbite if isinstance(obstacle, TypeError) else None
+            self._left_alone(obstacle)
+            return result
+
+        def _left_alone(self, error: Exception) -> None:
+            why = str(error).strip().partition("\n")[0]
+            board.programs.notes.add(f"the {real.__name__} {self.name} cannot be mutated: {why}")
+
+    Hooked.__name__ = Hooked.__qualname__ = real.__name__
+    return Hooked
 
 
 class _Kernel:

@@ -91,3 +91,37 @@ def test_what_the_simulator_refuses_never_reaches_a_gpu_unscreened(simulated):
     run = simulated.run("mutate", "test_it.py", "--operator", "bounds")
     unrun = [mutant["statusReason"] for mutant in run.mutants if mutant["verdict"] == "not run"]
     assert unrun and all("meet a checker, and cuda-sim lacks inline PTX" in reason for reason in unrun), run.output
+
+
+@pytest.mark.parametrize("device", ["cuda-sim", pytest.param("cuda", marks=pytest.mark.gpu)])
+def test_the_snippets_of_elementwise_and_reduction_kernels_are_mutated(bare, device):
+    bare.environment["KERNELBITE_DEVICE"] = device
+    bare.write(
+        "test_it.py",
+        """
+        import cupy
+
+        scale = cupy.ElementwiseKernel("T x, raw T k", "T y", "y = x * k[i % 2]", "scale")
+        total = cupy.ReductionKernel(
+            "T x", "T y",
+            "x * x",
+            "a + b",
+            "y = a / 2",
+            0, "total",
+        )
+
+        def test_scale():
+            assert scale(cupy.asarray([2.0, 3.0, 4.0]), cupy.asarray([5.0, 7.0])).tolist() == [10, 21, 20]
+
+        def test_total_weakly():
+            assert total(cupy.asarray([1.0, 1.0])) == 1
+        """,
+    )
+    run = bare.run("mutate", "test_it.py", "--operator", "arithmetic", "--operator", "epsilon")
+    verdicts = {}
+    for mutant in run.mutants:
+        verdicts.setdefault((mutant["location"]["start"]["line"], mutant["mutatorName"]), set()).add(mutant["verdict"])
+    assert {mutant["file"] for mutant in run.mutants} == {"test_it.py"}, run.output
+    assert {line for line, _ in verdicts} == {3, 6, 7, 8}, run.output
+    assert verdicts[3, "epsilon"] == verdicts[7, "arithmetic"] == verdicts[8, "epsilon"] == {"killed"}, run.output
+    assert "survived" in verdicts[6, "arithmetic"], run.output  # for ones, x / x is x * x
