@@ -107,7 +107,8 @@ def take_baseline(pool: Pool, folder: Path, bar: Progress, *, explore: bool, ski
         raise KernelbiteError("the baseline is flaky: two processes collected tests of different names")
     tests = {test.id: test for test in collections[0] if explore or not test.explores}
     if not tests:
-        raise KernelbiteError("no test was collected")
+        ((_, (_, seen)),) = pool.each(pool.survey, [Survey(())])
+        raise KernelbiteError("\n  ".join(["no test was collected", *sorted(seen.notes)]))
     # Neighbours go to one worker together, since they share fixtures and programs.
     groups = itertools.groupby(tests.values(), key=lambda test: test.function.rpartition("::")[0])
     surveys = [Survey(tuple(test.id for test in group)) for _, group in groups]

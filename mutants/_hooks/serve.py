@@ -77,7 +77,10 @@ class _Server:
             self._observer.obstacle = self._observer.obstacle or obstacle_in(call)
 
     def pytest_collectreport(self, report: pytest.CollectReport) -> None:
-        if report.failed and self._setup.skip_red and self._first is None:
+        if report.skipped and isinstance(report.longrepr, tuple):
+            reason = report.longrepr[2].removeprefix("Skipped: ")
+            self._observer.sightings.notes.add(f"{report.nodeid} was skipped: {reason}")
+        elif report.failed and self._setup.skip_red and self._first is None:
             self._observer.sightings.notes.add(f"{report.nodeid} was left out, as it could not be collected")
         elif report.failed and not self._setup.skip_red:
             self._collection_errors.append(str(report.longrepr))

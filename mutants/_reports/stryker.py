@@ -73,8 +73,8 @@ def _run(report: Report, numbers: dict[str, int]) -> Json:
         "seconds": report.seconds,
         "problems": report.problems,
         "notes": report.notes,
-        "audit": report.audit,
-        "ratchet": report.ratchet,
+        **({"audit": report.audit} if report.audit else {}),
+        **({"ratchet": True} if report.ratchet else {}),
         "unmutated": [
             {"file": site.place.file, "location": _location(site.place), "reason": site.reason}
             for site in report.unmutated
@@ -88,7 +88,7 @@ def _proof(proof: Proof, numbers: dict[str, int]) -> Json:
         "test": proof.test,
         "cases": _ranges(numbers[case] for case in proof.cases),
         "toothless": proof.toothless,
-        "known": proof.known,
+        **({"known": True} if proof.known else {}),
         "smallestError": proof.smallest_error,
         "bites": [
             {"operator": b.operator, "kernel": b.kernel, "caught": b.caught, "missed": b.missed, "notRun": b.not_run}

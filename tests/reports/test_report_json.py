@@ -39,6 +39,8 @@ def read(text):
                 ranges(ours["passed"]),
                 ours["replay"],
                 m.get("duration", 0),
+                ours.get("change"),
+                ours.get("known", False),
             )
 
     def bite(b):
@@ -54,6 +56,8 @@ def read(text):
         {file: entry["source"] for file, entry in document["files"].items()},
         [Unmutated(place(site["file"], site["location"]), site["reason"]) for site in run["unmutated"]],
         *(run[key] for key in ("problems", "notes", "minScore", "matrix", "gate", "seconds")),
+        run.get("audit", []),
+        run.get("ratchet", False),
     )
 
 
@@ -110,7 +114,9 @@ def test_columns_count_from_one_and_the_end_is_exclusive(report):
 
 def test_nothing_is_lost(report, make_hostile):
     without_proofs = replace(report, proofs=[], files={**report.files, "unused.h": "\r\n"})
-    for each in (report, without_proofs, make_hostile('"\\\n\x00\udcff é')):
+    ranked = [replace(outcome, change=0.25, known=True) for outcome in report.outcomes]
+    ratcheted = replace(report, outcomes=ranked, audit=["1 kernel seen"], ratchet=True)
+    for each in (report, without_proofs, ratcheted, make_hostile('"\\\n\x00\udcff é')):
         assert read(to_json(each).encode()) == each
 
 

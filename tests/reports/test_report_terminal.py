@@ -69,7 +69,7 @@ def test_the_last_line_gives_the_result(report):
 
     assert last(Verdict.KILLED) == "Passed: 2 detected; score 100%."
     assert last(Verdict.KILLED, Verdict.SURVIVED) == "Failed: 1 finding, 2 survived, 2 detected; score 50%."
-    assert last(Verdict.KILLED, Verdict.NOT_RUN).startswith("Could not judge: 1 mutant")
+    assert last(Verdict.KILLED, Verdict.NOT_RUN).endswith("mutants that were not run: 1 of them.")
     assert last() == "Could not judge: no mutant was left to judge."
 
 

@@ -172,7 +172,7 @@ def test_the_preprocessor_agrees_with_the_compiler(program_of, run, opencl, tmp_
             _Pragma("unroll") for (int i = 0; i < 2; i++) m[4] += TWO(3);
         #endif
         }"""
-    program = program_of(text, options=(f"-I{tmp_path} -DLEVEL=3", "-D", "TWO(v)=v*2"))
+    program = program_of(text, options=(f"-I{tmp_path}", "-DLEVEL=3", "-D", "TWO(v)=v*2"))
     m = np.zeros(5, np.int32)
     assert list(run(opencl, program.source, m)[0]) == [45, 8, 20, 1, 12]
     assert list(run(opencl, program.bare(None), m)[0]) == [45, 8, 20, 1, 12]
