@@ -5,6 +5,7 @@ Nothing here uses NumPy's generators or the C library's `pow`, whose results may
 
 import hashlib
 import math
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -21,8 +22,16 @@ def key_of(seed: int, *labels: str | int) -> NDArray[np.uint64]:
 
 def shuffled(count: int, seed: int, *labels: str | int) -> NDArray[np.int32]:
     """The numbers below `count`, in a seeded order."""
-    stream = hashlib.shake_128(key_of(seed, *labels).astype("<u8").tobytes())
-    return np.argsort(np.frombuffer(stream.digest(8 * count), "<u8"), kind="stable").astype(np.int32)
+    return np.argsort(_bits(count, key_of(seed, *labels)), kind="stable").astype(np.int32)
+
+
+def drawn(count: int, below: int, seed: int, *labels: str | int) -> NDArray[np.int32]:
+    """`count` independent whole numbers, from 0 to `below` − 1."""
+    return (_bits(count, key_of(seed, *labels)) % np.uint64(below)).astype(np.int32)
+
+
+def _bits(count: int, key: NDArray[np.uint64]) -> NDArray[np.uint64]:
+    return np.frombuffer(hashlib.shake_128(key.astype("<u8").tobytes()).digest(8 * count), "<u8")
 
 
 def initial_linear(ops: Any, name: str, inputs: int, outputs: int, seed: int, dtype: DTypeLike) -> dict[str, Array]:
@@ -34,6 +43,11 @@ def initial_linear(ops: Any, name: str, inputs: int, outputs: int, seed: int, dt
 def initial(ops: Any, name: str, shape: tuple[int, ...], reach: float, seed: int, dtype: DTypeLike) -> Array:
     """A parameter on the host, even over ±reach."""
     return np.asarray((2 * ops.uniform(key_of(seed, name), shape, np.float64) - 1) * reach, dtype)
+
+
+def mapped(ops: Any, parameters: Mapping[str, Array], name: str, x: Array) -> Array:
+    """x through the linear map that `initial_linear` made under this name."""
+    return ops.linear(x, parameters[f"{name}.weight"], parameters[f"{name}.bias"])
 
 
 def mean(ops: Any, x: Array) -> Array:

@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 Array = Any
 """Whatever the ops take and return."""
 
-_CONSTANTS = ("constant", "zeros_like")
-"""They take an array only to learn its place or shape."""
+_CONSTANTS = ("constant", "signed_noise", "zeros_like")
+"""They take an array only to learn its place, shape or signs."""
 
 
 class _Step(NamedTuple):

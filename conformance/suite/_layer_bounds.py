@@ -63,6 +63,10 @@ def normal(key: Array, shape: Any, dtype: Any, stream: int = 0) -> Any:
     return np.finfo(dtype).eps * 2 / np.maximum(size, 2**-10)
 
 
+def signed_noise(x: Array, key: Array, stream: int = 0) -> Any:
+    return normal(key, x.shape, x.dtype, stream)
+
+
 def adam_mean(value: Array, grad: Array, mean: Array, square: Array, rates: Array) -> Any:
     return _roundings(2, 0.9 * _size(mean) + 0.1 * _size(grad), value)
 
@@ -71,4 +75,5 @@ def adam_value(value: Array, grad: Array, mean: Array, square: Array, rates: Arr
     stride, unbias, keep = _size(rates)
     root = np.sqrt((0.999 * _size(square) + 0.001 * _size(grad) ** 2) * unbias) + 1e-8
     change = stride * (0.9 * _size(mean) + 0.1 * _size(grad)) / root
-    return _roundings(2, keep * _size(value), value) + _roundings(9, change, value)
+    underflow = _roundings(1 + stride, 0, value) / root  # in the numerator
+    return _roundings(2, keep * _size(value), value) + _roundings(9, change, value) + underflow

@@ -88,6 +88,7 @@ def _sparse_matmul(of: _Cases) -> Iterator[Case]:
     matrix = Sparse.of((5, 4), rows, columns, of.noise("weights", (7,)))
     yield of.case("small", (4, 2), matrix=matrix)
     yield of.case("wide", (4, 9), matrix=matrix, checks=_FORWARD)
+    yield of.case("subnormal", of.noise("x", (4, 2)) * of.form.tiny, matrix=matrix, checks=_FORWARD)
     yield of.case("no-entries", (2, 2), matrix=Sparse.of((3, 2), [], [], of.noise("", (0,))), checks=_FORWARD)
 
 
@@ -149,6 +150,11 @@ def _noise(of: _Cases) -> Iterator[Case]:
     yield of.case("empty", key_of(3), shape=(0,), dtype=of.dtype.name, vacuous=True)
 
 
+def _signed_noise(of: _Cases) -> Iterator[Case]:
+    yield of.case("small", (3, 4), key_of(1), stream=2)
+    yield of.case("hard", of.hard_values(), key_of(2))
+
+
 def _dropout(of: _Cases) -> Iterator[Case]:
     yield of.case("small", (2, 4), key_of(1), rate=0.3, stream=5)
     yield of.case("none", (37,), key_of(2), rate=0, checks=_FORWARD)
@@ -160,6 +166,8 @@ def _dropout(of: _Cases) -> Iterator[Case]:
 def _adam(of: _Cases) -> Iterator[Case]:
     zeros = [0.0] * 4
     yield of.case("first-step", (4,), [0.5, 0.0, 1e-8, -3e-9], zeros, zeros, adam_rates(1, 0.01, 0, of.dtype))
+    faint = of.noise("faint", (4,)) * of.form.tiny
+    yield of.case("subnormal", faint, zeros, faint, abs(faint), adam_rates(9, 1e-9, 0, of.dtype))
     squares = of.noise("square", (37,)) ** 2 / 100
     yield of.case("later", (37,), (37,), (37,), squares, adam_rates(30, 0.5, 0.1, of.dtype))
 
@@ -229,6 +237,7 @@ LAYER_OPS = {
         _declare("windows", _windows, _ROUNDED, "windows"),
         _declare("uniform", _noise, _ROUNDED, "uniform"),
         _declare("normal", _noise, Bound(ulps=4, absolute=bounds.normal), "normal", contracts=True),
+        _declare("signed_noise", _signed_noise, Bound(ulps=4, absolute=bounds.signed_noise), "combine"),
         _declare("dropout", _dropout, Bound(ulps=2), "dropout", backward="dropout"),
         _declare(
             "adam",

@@ -23,6 +23,7 @@ TestPermute = LAYER_OPS["permute"].tests()
 TestWindows = LAYER_OPS["windows"].tests()
 TestUniform = LAYER_OPS["uniform"].tests()
 TestNormal = LAYER_OPS["normal"].tests()
+TestSignedNoise = LAYER_OPS["signed_noise"].tests()
 TestDropout = LAYER_OPS["dropout"].tests()
 TestAdam = LAYER_OPS["adam"].tests()
 

@@ -6,7 +6,8 @@ KERNEL void combine(GLOBAL const real *RESTRICT a, GLOBAL const real *RESTRICT b
     int i = THREAD_ID;
     if (i >= size) return;
     real x = a[i], y = b[i / inner % count];
-    out[i] = kind == ADD ? x + y : kind == SUBTRACT ? x - y : x * y;
+    real signed_like_y = y < 0 ? -fabs(x) : fabs(x);
+    out[i] = kind == ADD ? x + y : kind == SUBTRACT ? x - y : kind == MULTIPLY ? x * y : signed_like_y;
 }
 
 KERNEL void scale(GLOBAL const real *RESTRICT x, GLOBAL real *RESTRICT out, int size, real factor) {

@@ -15,7 +15,7 @@ from kernelbite.gpu_impl._devices.tensor import Tensor
 # The kernels count in 32 bits, which is faster on a GPU, and look a little past the end.
 MOST_REALS = 2**30
 
-COMBINATIONS = {"ADD": 0, "SUBTRACT": 1, "MULTIPLY": 2}
+COMBINATIONS = {"ADD": 0, "SUBTRACT": 1, "MULTIPLY": 2, "SIGN": 3}
 ACTIVATIONS = {"RELU": 0, "GELU": 1, "SIGMOID": 2, "SOFTPLUS": 3}
 
 _Argument = Tensor | int | np.generic

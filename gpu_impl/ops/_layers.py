@@ -11,44 +11,18 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from kernelbite.core import _layer_arguments as arguments
-from kernelbite.core._floats import COMPLEX, REAL, check_shape, common_type
+from kernelbite.core._floats import COMPLEX, REAL, check_shape
 from kernelbite.core._sparse import Sparse
-from kernelbite.gpu_impl._devices.call import call_on
 from kernelbite.gpu_impl._devices.tensor import Tensor
 from kernelbite.gpu_impl.ops import _layer_kernels as kernels
+from kernelbite.gpu_impl.ops._operands import Operands
 
 Gradients = tuple[Any, ...]
 
 
-class _Operands:
-    """An op's arrays as tensors, and the way back to the caller's kind of array."""
-
-    def __init__(self, first: Any, device: str | None) -> None:
-        self._call = call_on(first, device)
-
-    def take(self, array: Any) -> Tensor:
-        array = self._call.adopt(array)
-        shape, dtype = tuple(array.shape), np.dtype(array.dtype)
-        kernels.check_size(shape, dtype)
-        return Tensor(self._call.device, self._call.input(array), shape, dtype)
-
-    def floats(self, kinds: Sequence[np.dtype[Any]] = REAL, /, **arrays: Any) -> list[Tensor]:
-        adopted = {name: self._call.adopt(array) for name, array in arrays.items()}
-        common_type(kinds, **adopted)
-        return [self.take(array) for array in adopted.values()]
-
-    def give(self, tensor: Tensor, like: Any = None) -> Any:
-        """`like` has the shape and type that the result's bytes are to be seen in."""
-        like = like or tensor
-        return self._call.result(tensor.memory, like.shape, like.dtype)
-
-    def constant(self, array: ArrayLike) -> Any:
-        return self.give(Tensor.of(array, self._call.device))
-
-
 def matmul(a: Any, b: Any, transpose_a: bool = False, transpose_b: bool = False, *, device: str | None = None) -> Any:
     """[..., M, K] times [..., K, N], with equal leading axes. Either may be given transposed."""
-    on = _Operands(a, device)
+    on = Operands(a, device)
     a, b = on.floats(a=a, b=b)
     shape = arguments.product_shape(a, b, transpose_a, transpose_b)
     return on.give(kernels.product(a, b, shape, transpose_a, transpose_b))
@@ -57,7 +31,7 @@ def matmul(a: Any, b: Any, transpose_a: bool = False, transpose_b: bool = False,
 def matmul_backward(
     a: Any, b: Any, transpose_a: bool = False, transpose_b: bool = False, *, grad: Any, device: str | None = None
 ) -> Gradients:
-    on = _Operands(a, device)
+    on = Operands(a, device)
     a, b, grad = on.floats(a=a, b=b, grad=grad)
     check_shape("grad", grad, *arguments.product_shape(a, b, transpose_a, transpose_b))
     if transpose_a:
@@ -73,7 +47,7 @@ def matmul_backward(
 
 def linear(x: Any, weight: Any, bias: Any = None, *, device: str | None = None) -> Any:
     """x·weightᵀ + bias, from [..., I], [O, I] and [O] to [..., O]."""
-    on = _Operands(x, device)
+    on = Operands(x, device)
     x, weight, *rest = on.floats(x=x, weight=weight, **({} if bias is None else {"bias": bias}))
     bias = rest[0] if rest else None
     shape = arguments.linear_shape(x, weight, bias)
@@ -82,7 +56,7 @@ def linear(x: Any, weight: Any, bias: Any = None, *, device: str | None = None) 
 
 
 def linear_backward(x: Any, weight: Any, bias: Any = None, grad: Any = None, *, device: str | None = None) -> Gradients:
-    on = _Operands(x, device)
+    on = Operands(x, device)
     x, weight, grad, *rest = on.floats(x=x, weight=weight, grad=grad, **({} if bias is None else {"bias": bias}))
     check_shape("grad", grad, *arguments.linear_shape(x, weight, rest[0] if rest else None))
     rows, (outputs, inputs) = math.prod(x.shape[:-1]), weight.shape
@@ -96,7 +70,7 @@ def linear_backward(x: Any, weight: Any, bias: Any = None, grad: Any = None, *, 
 
 def sparse_matmul(x: Any, matrix: Sparse, *, device: str | None = None) -> Any:
     """A constant `matrix` times x, from [N, D] to [M, D]. It also picks rows, and sums over a graph's neighbours."""
-    on = _Operands(x, device)
+    on = Operands(x, device)
     x, weights = on.floats(x=x, weights=matrix.rows.weights)
     _, width = check_shape("x", x, matrix.shape[1], "D")
     inputs = x, on.take(matrix.rows.starts), on.take(matrix.rows.columns), weights
@@ -124,21 +98,21 @@ def multiply(a: Any, b: Any, *, device: str | None = None) -> Any:
 
 
 def add_backward(a: Any, b: Any, grad: Any, *, device: str | None = None) -> Gradients:
-    on = _Operands(a, device)
+    on = Operands(a, device)
     a, b, grad = on.floats(REAL + COMPLEX, a=a, b=b, grad=grad)
     check_shape("grad", grad, *a.shape)
     return on.give(grad), on.give(_gathered(grad, b), b)
 
 
 def subtract_backward(a: Any, b: Any, grad: Any, *, device: str | None = None) -> Gradients:
-    on = _Operands(a, device)
+    on = Operands(a, device)
     a, b, grad = on.floats(REAL + COMPLEX, a=a, b=b, grad=grad)
     check_shape("grad", grad, *a.shape)
     return on.give(grad), on.give(kernels.scaled(_gathered(grad, b), -1), b)
 
 
 def multiply_backward(a: Any, b: Any, grad: Any, *, device: str | None = None) -> Gradients:
-    on = _Operands(a, device)
+    on = Operands(a, device)
     a, b, grad = on.floats(a=a, b=b, grad=grad)
     check_shape("grad", grad, *a.shape)
     for_a = kernels.combined("MULTIPLY", grad, b, arguments.spread(a, b)[2])
@@ -146,7 +120,7 @@ def multiply_backward(a: Any, b: Any, grad: Any, *, device: str | None = None) -
 
 
 def _combine(kind: str, kinds: Sequence[np.dtype[Any]], a: Any, b: Any, device: str | None) -> Any:
-    on = _Operands(a, device)
+    on = Operands(a, device)
     a, b = on.floats(kinds, a=a, b=b)
     return on.give(kernels.combined(kind, kernels.parts(a), kernels.parts(b), arguments.spread(a, b)[2]), a)
 
@@ -159,7 +133,7 @@ def _gathered(grad: Tensor, b: Tensor) -> Tensor:
 
 def scale(x: Any, factor: float, *, device: str | None = None) -> Any:
     """x, real or complex, times a real constant."""
-    on = _Operands(x, device)
+    on = Operands(x, device)
     (x,) = on.floats(REAL + COMPLEX, x=x)
     return on.give(kernels.scaled(kernels.parts(x), factor), x)
 
@@ -206,7 +180,7 @@ def softplus_backward(x: Any, grad: Any, *, device: str | None = None) -> Gradie
 
 
 def _activate(kind: str, device: str | None, **arrays: Any) -> Any:
-    on = _Operands(arrays["x"], device)
+    on = Operands(arrays["x"], device)
     inputs = on.floats(**arrays)
     shape = check_shape("grad", inputs[-1], *inputs[0].shape)
     kernel = "activate_backward" if "grad" in arrays else "activate"
@@ -215,14 +189,14 @@ def _activate(kind: str, device: str | None, **arrays: Any) -> Any:
 
 def sum_along(x: Any, axis: int, *, device: str | None = None) -> Any:
     """The sum over one axis, which goes."""
-    on = _Operands(x, device)
+    on = Operands(x, device)
     (x,) = on.floats(x=x)
     layout, shape = arguments.around_axis(x, axis)
     return on.give(kernels.total(x, layout).reshape(shape))
 
 
 def sum_along_backward(x: Any, axis: int, grad: Any, *, device: str | None = None) -> Gradients:
-    on = _Operands(x, device)
+    on = Operands(x, device)
     x, grad = on.floats(x=x, grad=grad)
     layout, shape = arguments.around_axis(x, axis)
     check_shape("grad", grad, *shape)
@@ -231,7 +205,7 @@ def sum_along_backward(x: Any, axis: int, grad: Any, *, device: str | None = Non
 
 def permute(x: Any, axes: Sequence[int], *, device: str | None = None) -> Any:
     """x, real or complex, with its axes in the order given."""
-    on = _Operands(x, device)
+    on = Operands(x, device)
     (x,) = on.floats(REAL + COMPLEX, x=x)
     like, parts = x.reshape(arguments.permuted_shape(x, axes)), kernels.parts(x)
     order = [*axes, *range(len(axes), len(parts.shape))]
@@ -246,7 +220,7 @@ def permute_backward(x: Any, axes: Sequence[int], grad: Any, *, device: str | No
 
 def windows(x: Any, starts: Any, length: int, *, device: str | None = None) -> Any:
     """x[start : start + length] for each of the int32 `starts`, or NaN where that leaves x. It has no gradient."""
-    on = _Operands(x, device)
+    on = Operands(x, device)
     (x,), starts = on.floats(x=x), on.take(starts)
     shape, width = arguments.windows_shape(x, starts, length), math.prod(x.shape[1:])
     sizes = int(length) * width, width, x.shape[0] - int(length)
@@ -254,7 +228,7 @@ def windows(x: Any, starts: Any, length: int, *, device: str | None = None) -> A
 
 
 def reshape(x: Any, shape: Sequence[int], *, device: str | None = None) -> Any:
-    on = _Operands(x, device)
+    on = Operands(x, device)
     x = on.take(x)
     return on.give(x.reshape(arguments.new_shape(x, shape)))
 
@@ -265,7 +239,7 @@ def reshape_backward(x: Any, shape: Sequence[int], grad: Any, *, device: str | N
 
 def as_real(z: Any, *, device: str | None = None) -> Any:
     """The real and imaginary parts, on a new last axis."""
-    on = _Operands(z, device)
+    on = Operands(z, device)
     return on.give(kernels.parts(*on.floats(COMPLEX, z=z)))
 
 
@@ -275,7 +249,7 @@ def as_real_backward(z: Any, grad: Any, *, device: str | None = None) -> Gradien
 
 def as_complex(x: Any, *, device: str | None = None) -> Any:
     """The inverse of `as_real`."""
-    on = _Operands(x, device)
+    on = Operands(x, device)
     (x,) = on.floats(x=x)
     return on.give(x.seen_as(check_shape("x", x, "...", 2)[:-1], COMPLEX[REAL.index(x.dtype)]))
 
@@ -286,7 +260,7 @@ def as_complex_backward(x: Any, grad: Any, *, device: str | None = None) -> Grad
 
 def constant(beside: Any, values: ArrayLike, *, device: str | None = None) -> Any:
     """A host array, put where the array `beside` lies."""
-    return _Operands(beside, device).constant(values)
+    return Operands(beside, device).constant(values)
 
 
 def zeros_like(x: Any, *, device: str | None = None) -> Any:
@@ -304,15 +278,22 @@ def normal(key: Any, shape: Sequence[int], dtype: DTypeLike, stream: int = 0, *,
 
 
 def _noise(kernel: str, key: Any, shape: Sequence[int], dtype: DTypeLike, stream: int, device: str | None) -> Any:
-    on = _Operands(key, device)
+    on = Operands(key, device)
     key, (shape, dtype) = on.take(key), arguments.noise_form(shape, dtype)
     first = np.uint64(arguments.first_draw(key, stream))
     return on.give(kernels.each("noise.cl", kernel, [key], shape, first, dtype=dtype))
 
 
+def signed_noise(x: Any, key: Any, stream: int = 0, *, device: str | None = None) -> Any:
+    """The size of `normal` noise, negative where x is. It passes no gradient."""
+    on = Operands(x, device)
+    (x,), key = on.floats(x=x), on.take(key)
+    return on.give(kernels.combined("SIGN", normal(key, x.shape, x.dtype, stream), x))
+
+
 def dropout(x: Any, key: Any, rate: float, stream: int = 0, *, device: str | None = None) -> Any:
     """0 where `uniform` is below `rate`, and x/(1 − rate) elsewhere."""
-    on = _Operands(x, device)
+    on = Operands(x, device)
     (x,), key = on.floats(x=x), on.take(key)
     arguments.check_dropout_rate(rate)
     first = np.uint64(arguments.first_draw(key, stream))
@@ -328,7 +309,7 @@ def dropout_backward(
 
 def adam(value: Any, grad: Any, mean: Any, square: Any, rates: Any, *, device: str | None = None) -> tuple[Any, ...]:
     """The value, mean and square after one step of AdamW. `rates` are those of `adam_rates`."""
-    on = _Operands(value, device)
+    on = Operands(value, device)
     value, grad, mean, square, rates = on.floats(value=value, grad=grad, mean=mean, square=square, rates=rates)
     arguments.check_adam(value, grad, mean, square, rates)
     value, mean, square = (kernels.scaled(array, 1) for array in (value, mean, square))

@@ -175,6 +175,13 @@ def normal(key: ArrayLike, shape: Sequence[int], dtype: DTypeLike, stream: int =
 
 
 @precise
+def signed_noise(x: ArrayLike, key: ArrayLike, stream: int = 0) -> Numbers:
+    """The size of `normal` noise, negative where x is."""
+    (form,) = _forms(x=x)
+    return np.asarray(abs(normal(key, form.shape, form.dtype, stream)) * _each(lambda x: -1 if x < 0 else 1, x))
+
+
+@precise
 def dropout(x: ArrayLike, key: ArrayLike, rate: float, stream: int = 0) -> Numbers:
     """0 where `uniform` is below `rate`, and x/(1 − rate) elsewhere."""
     (form,) = _forms(x=x)

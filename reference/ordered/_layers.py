@@ -338,6 +338,13 @@ def normal(key: ArrayLike, shape: Sequence[int], dtype: DTypeLike, stream: int =
     return out.reshape(shape)
 
 
+def signed_noise(x: ArrayLike, key: ArrayLike, stream: int = 0) -> Array:
+    """The size of `normal` noise, negative where x is."""
+    (x,) = _floats(x=x)
+    size = abs(normal(key, x.shape, x.dtype, stream))
+    return np.asarray(np.where(x < 0, -size, size))
+
+
 def dropout(x: ArrayLike, key: ArrayLike, rate: float, stream: int = 0) -> Array:
     """0 where `uniform` is below `rate`, and x/(1 − rate) elsewhere."""
     arguments.check_dropout_rate(rate)
@@ -364,8 +371,7 @@ def _split_mix(seed: Array, index: Array) -> Array:
     z: Array = seed + (index + u64(1)) * u64(0x9E3779B97F4A7C15)
     z = (z ^ (z >> u64(30))) * u64(0xBF58476D1CE4E5B9)
     z = (z ^ (z >> u64(27))) * u64(0x94D049BB133111EB)
-    z ^= z >> u64(31)
-    return z
+    return np.asarray(z ^ (z >> u64(31)))
 
 
 def _unit(bits: Array, dtype: np.dtype[Any]) -> Array:

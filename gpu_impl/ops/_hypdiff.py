@@ -1,0 +1,51 @@
+"""The HypDiff layer on a device."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from kernelbite.core import _hypdiff as wiring
+from kernelbite.core._hypdiff_arguments import by_name, map_sizes
+from kernelbite.core._layer_arguments import noise_form
+from kernelbite.core._learning import initial_linear
+from kernelbite.core._tape import Tape
+from kernelbite.gpu_impl.ops import _hyperbolic, _layers
+from kernelbite.gpu_impl.ops._operands import Operands
+
+_MODULES = _layers, _hyperbolic
+
+
+def hypdiff_parameters(
+    width: int,
+    hidden: int = 32,
+    dimensions: int = 8,
+    centroids: int = 8,
+    *,
+    seed: int = 0,
+    dtype: DTypeLike = np.float32,
+) -> dict[str, NDArray[Any]]:
+    """First values for a layer on rows of `width`, by name, in the order in which `hypdiff` takes them."""
+    _, dtype = noise_form((), dtype)
+    maps = map_sizes(width, hidden, dimensions, centroids).items()
+    return {
+        part: value
+        for name, sizes in maps
+        for part, value in initial_linear(_layers, name, *sizes, seed, dtype).items()
+    }
+
+
+def hypdiff(x: Any, *parameters: Any, seed: int = 0, level: float = 0.0, device: str | None = None) -> Any:
+    """[N, D] → [N, D], through the tangent spaces of learned centroids. `level` is the noise's share of the power."""
+    on = Operands(x, device)
+    x, *tensors = on.floats(x=x, **by_name(parameters))
+    return on.give(wiring.forward(Tape(*_MODULES), x, by_name(tensors), seed, level))
+
+
+def hypdiff_backward(
+    x: Any, *parameters: Any, grad: Any, seed: int = 0, level: float = 0.0, device: str | None = None
+) -> tuple[Any, ...]:
+    """The gradients of x and of each parameter."""
+    on = Operands(x, device)
+    x, grad, *tensors = on.floats(x=x, grad=grad, **by_name(parameters))
+    return tuple(map(on.give, wiring.backward(_MODULES, x, by_name(tensors), seed, level, grad)))
