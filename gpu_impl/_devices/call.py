@@ -97,15 +97,19 @@ class _CupyCall(Call):
     def adopt(self, array: Any) -> Any:
         import cupy
 
+        if isinstance(array, cupy.ndarray):
+            return array
         if not hasattr(array, "__dlpack_device__") or array.__dlpack_device__()[0] not in _DLPACK_CUDA:
             raise InputError(f"the first input is on {self.device.spec}, so all must be")
-        return array if isinstance(array, cupy.ndarray) else _from_dlpack(cupy, array)
+        return _from_dlpack(cupy, array)
 
     def input(self, array: Any) -> Memory:
         import cupy
 
-        with array.device:
-            return Memory(cupy.ascontiguousarray(array).reshape(-1).view(np.uint8), array.nbytes)
+        if not array.flags.c_contiguous:
+            with array.device:
+                array = cupy.ascontiguousarray(array)
+        return Memory(array.reshape(-1).view(np.uint8), array.nbytes)
 
     def _wrap(self, memory: Memory, shape: tuple[int, ...], dtype: DTypeLike) -> Any:
         return memory.handle.view(dtype).reshape(shape)

@@ -20,6 +20,7 @@ class CudaDevice(Device):
 
     def __init__(self, index: int) -> None:
         super().__init__()
+        self._functions: dict[tuple[str, str], Any] = {}
         self.gpu = cupy.cuda.Device(index)
         self.spec = f"cuda:{index}"
         self.name = cupy.cuda.runtime.getDeviceProperties(index)["name"].decode()
@@ -38,13 +39,16 @@ class CudaDevice(Device):
         return module, cubin.symbols
 
     def function(self, source: Source, name: str) -> Any:
-        module, symbols = self.module(source)
-        try:
-            return module.get_function(symbols.get(name, name))
-        except cupy.cuda.driver.CUDADriverError as error:
-            if "NOT_FOUND" not in str(error):
-                raise
-            raise InputError(f"the program has no kernel named {name}") from None
+        key = (source.digest, name)
+        if key not in self._functions:
+            module, symbols = self.module(source)
+            try:
+                self._functions[key] = module.get_function(symbols.get(name, name))
+            except cupy.cuda.driver.CUDADriverError as error:
+                if "NOT_FOUND" not in str(error):
+                    raise
+                raise InputError(f"the program has no kernel named {name}") from None
+        return self._functions[key]
 
     def variable(self, source: Source, name: str, nbytes: int) -> Memory:
         """A `__device__` or `__constant__` variable of a loaded program."""
