@@ -1,0 +1,1 @@
+"""`kernelbite embed`: HypDiff's two-stage training on a graph."""

@@ -1,0 +1,72 @@
+import pytest
+
+from kernelbite.apps._embed.edge_list import read_edge_list
+from kernelbite.core.errors import InputError
+
+
+def read(tmp_path, content):
+    (tmp_path / "edges").write_bytes(content if isinstance(content, bytes) else content.encode())
+    return read_edge_list(tmp_path / "edges")
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "1 2\n2 10\n",
+        "10\t2\r\n2\t1",
+        "  1   2\r2\t10\r\r",
+        "1\t2\n2 10\n",
+        "\ufeffsource,target\n1, 2\n2,10\n,\n",
+        'paper A;"paper, B";weight\n"1";2;0,5\n2;10;1\n',
+        "# SNAP, 3 nodes\n# From\tTo\n1\t2\n\n2\t10\n",
+        "%%MatrixMarket matrix coordinate pattern general\n10 10 2\n1 2\n2 10\n",
+        "1 2 {}\n2 10 {'weight': 3, 'colour': 'red'}\n",
+        "1 2\n2 1\n1 2\n7 7\n2 10\n",
+        ",weight,Target,Source\n0,0.5,1,2\n1,,2,10\n",
+        "1,2,0.5\n2,10,\n",
+        "1.000000e+00 2.000000e+00\n2 10.0\n",
+    ],
+)
+def test_the_usual_spellings_give_one_graph(tmp_path, content):
+    listed = read(tmp_path, content)
+    assert (listed.names, listed.graph.edges.tolist()) == (["1", "2", "10"], [[0, 1], [1, 2]])
+
+
+def test_names_are_text_and_a_first_line_of_them_is_an_edge(tmp_path):
+    content = 'Zoë,"Lee, A."\n"Lee, A.",01\n01,1\n'
+    assert read(tmp_path, content).names == read(tmp_path, "From,To\n" + content).names == ["1", "01", "Zoë", "Lee, A."]
+
+
+def test_a_word_among_numbers_is_a_node_and_is_pointed_out(tmp_path):
+    assert read(tmp_path, "1 2\n2 3x\n").notes == ["'3x' on line 2 is taken as a node, though most are numbers"]
+
+
+def test_what_is_left_out_is_said(tmp_path):
+    assert read(tmp_path, "a b w\n1 2 1\n2 1 1\n1 2 1\n7 7 1\n2 3 1\n").notes == [
+        "line 1 is a header",
+        "only columns 1 and 2 are used",
+        "1 self-loop left out",
+        "2 repeated edges left out",
+    ]
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("1 2\n# note\n3\n", "line 3: an edge needs two nodes, but there is '3'"),
+        ("1,2\n,3\n", "line 2: an edge needs two nodes"),
+        ("1,2\n2 3\n", "line 2: an edge needs two nodes"),
+        ("1 2\n\n2 3 4\n", "line 3: it has 3 fields, and line 1 has 2"),
+        ('1,2\n"2,3\n3,4\n', "line 2: its quotes do not pair up"),
+        (b"1 2\n2 \xe9\n", "line 2: this is not UTF-8"),
+        ("1 2\n".encode("utf-16-le"), "is binary"),
+        ("1 2\n2 NaN\n", "line 2: 'NaN' stands where a node's number is missing"),
+        ("1,2\n#N/A,3\n", "line 2: '#N/A' stands where"),
+        ("", "is empty"),
+        ("# nothing\nsource,target\n", "lists no edge"),
+        ("1 2\n2 1\n", "links 2 nodes"),
+    ],
+)
+def test_a_malformed_list_is_refused_with_its_line(tmp_path, content, message):
+    with pytest.raises(InputError, match=message):
+        read(tmp_path, content)
