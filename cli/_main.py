@@ -9,6 +9,7 @@ import typer
 from kernelbite.cli._check import check
 from kernelbite.cli._devices import devices
 from kernelbite.cli._diff import diff
+from kernelbite.cli._embed import embed
 from kernelbite.cli._mutate import gate, mutate
 from kernelbite.cli._sweep import sweep
 from kernelbite.core.errors import KernelbiteError
@@ -20,7 +21,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     epilog="Exit status: 0 fine; 1 a finding; 2 bad usage or input; 3 nothing could be judged.",
 )
-for command in (devices, check, mutate, gate, diff, sweep):
+for command in (devices, check, mutate, gate, diff, sweep, embed):
     app.command()(command)
 
 

@@ -1,5 +1,35 @@
 """Each op on a device. NumPy arrays are copied there and back; device arrays stay where they are."""
 
+from kernelbite.gpu_impl.ops._elementary import acosh, exp, log, tanh
+from kernelbite.gpu_impl.ops._hypdiff import hypdiff, hypdiff_backward, hypdiff_parameters
+from kernelbite.gpu_impl.ops._hyperbolic import (
+    exp_map,
+    exp_map_backward,
+    hyper_projection,
+    hyper_projection_backward,
+    log_map,
+    log_map_backward,
+    lorentz_distance,
+    lorentz_distance_backward,
+    lorentz_project,
+    lorentz_project_backward,
+    transport,
+    transport_backward,
+)
+from kernelbite.gpu_impl.ops._layers import (
+    gelu,
+    gelu_backward,
+    linear,
+    linear_backward,
+    matmul,
+    matmul_backward,
+    relu,
+    relu_backward,
+    sigmoid,
+    sigmoid_backward,
+    softplus,
+    softplus_backward,
+)
 from kernelbite.gpu_impl.ops._windowed import (
     ema,
     roc,
@@ -12,4 +42,45 @@ from kernelbite.gpu_impl.ops._windowed import (
     zscore,
 )
 
-__all__ = ["ema", "roc", "rolling_max", "rolling_mean", "rolling_min", "rolling_std", "rolling_sum", "rsi", "zscore"]
+__all__ = [
+    "acosh",
+    "ema",
+    "exp",
+    "exp_map",
+    "exp_map_backward",
+    "gelu",
+    "gelu_backward",
+    "hypdiff",
+    "hypdiff_backward",
+    "hypdiff_parameters",
+    "hyper_projection",
+    "hyper_projection_backward",
+    "linear",
+    "linear_backward",
+    "log",
+    "log_map",
+    "log_map_backward",
+    "lorentz_distance",
+    "lorentz_distance_backward",
+    "lorentz_project",
+    "lorentz_project_backward",
+    "matmul",
+    "matmul_backward",
+    "relu",
+    "relu_backward",
+    "roc",
+    "rolling_max",
+    "rolling_mean",
+    "rolling_min",
+    "rolling_std",
+    "rolling_sum",
+    "rsi",
+    "sigmoid",
+    "sigmoid_backward",
+    "softplus",
+    "softplus_backward",
+    "tanh",
+    "transport",
+    "transport_backward",
+    "zscore",
+]

@@ -1,5 +1,35 @@
 """Each op in NumPy, in its kernel's order of operations, and so with its kernel's bits."""
 
+from kernelbite.reference.ordered._elementary import acosh, exp, log, tanh
+from kernelbite.reference.ordered._hypdiff import hypdiff, hypdiff_backward
+from kernelbite.reference.ordered._hyperbolic import (
+    exp_map,
+    exp_map_backward,
+    hyper_projection,
+    hyper_projection_backward,
+    log_map,
+    log_map_backward,
+    lorentz_distance,
+    lorentz_distance_backward,
+    lorentz_project,
+    lorentz_project_backward,
+    transport,
+    transport_backward,
+)
+from kernelbite.reference.ordered._layers import (
+    gelu,
+    gelu_backward,
+    linear,
+    linear_backward,
+    matmul,
+    matmul_backward,
+    relu,
+    relu_backward,
+    sigmoid,
+    sigmoid_backward,
+    softplus,
+    softplus_backward,
+)
 from kernelbite.reference.ordered._windowed import (
     ema,
     roc,
@@ -12,4 +42,44 @@ from kernelbite.reference.ordered._windowed import (
     zscore,
 )
 
-__all__ = ["ema", "roc", "rolling_max", "rolling_mean", "rolling_min", "rolling_std", "rolling_sum", "rsi", "zscore"]
+__all__ = [
+    "acosh",
+    "ema",
+    "exp",
+    "exp_map",
+    "exp_map_backward",
+    "gelu",
+    "gelu_backward",
+    "hypdiff",
+    "hypdiff_backward",
+    "hyper_projection",
+    "hyper_projection_backward",
+    "linear",
+    "linear_backward",
+    "log",
+    "log_map",
+    "log_map_backward",
+    "lorentz_distance",
+    "lorentz_distance_backward",
+    "lorentz_project",
+    "lorentz_project_backward",
+    "matmul",
+    "matmul_backward",
+    "relu",
+    "relu_backward",
+    "roc",
+    "rolling_max",
+    "rolling_mean",
+    "rolling_min",
+    "rolling_std",
+    "rolling_sum",
+    "rsi",
+    "sigmoid",
+    "sigmoid_backward",
+    "softplus",
+    "softplus_backward",
+    "tanh",
+    "transport",
+    "transport_backward",
+    "zscore",
+]
