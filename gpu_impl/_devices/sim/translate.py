@@ -151,7 +151,7 @@ def _expose_structs(tokens: Tokens, keyword: int, scalars: set[str]) -> None:
     So a function that may pass one becomes an inlined shell, in which those copies are plain assignments.
     """
     words, function = tokens.words, _function_at(tokens, keyword)
-    if function is None or function.body is None:
+    if function is None or function.body is None or "__device__" in words[function.start : keyword]:
         return
     close = tokens.partner[function.opener]
     result = _result_type(tokens, function)
