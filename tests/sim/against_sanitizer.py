@@ -64,7 +64,9 @@ def sanitize(tool, names):
     if not all(f"started {name}" in log for name in names) or "SUMMARY" not in log:
         return {(name, f"{tool} failed: {log[-300:]!r}") for name in names}
     said = "\n".join(line for line in log.splitlines() if line.startswith("====="))
-    return {(name, tool) for name in names if re.search(rf"\b{name}\b", said)}
+    found = [name for name in names if re.search(rf"\b{name}\b", said)]
+    print(f"{tool} reported {len(found)} of {len(names)}: {' '.join(found)}", file=sys.stderr, flush=True)
+    return {(name, tool) for name in found}
 
 
 def simulate(variant):
