@@ -15,6 +15,10 @@ _LACKS = "cuda-sim lacks"
 class Simulated:
     def __init__(self) -> None:
         modules.activate()
+        self._at_import: list[str] = []
+
+    def pytest_collection_finish(self) -> None:
+        self._at_import = sorted(set(refusal.lacked))
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtest_setup(self) -> None:
@@ -41,10 +45,14 @@ class Simulated:
         return report
 
     def pytest_terminal_summary(self, terminalreporter: Any) -> None:
-        skipped = [report.longrepr[2] for report in terminalreporter.stats.get("skipped", [])]
+        skipped = [str(report.longrepr) for report in terminalreporter.stats.get("skipped", [])]
         terminalreporter.line("This run was simulated on the CPU (cuda-sim). No GPU ran these kernels.", yellow=True)
         if count := sum(_LACKS in reason for reason in skipped):
             terminalreporter.line(f"Skipped for what the simulator lacks, and so not checked: {count}", yellow=True)
+        # The tests' own code may have caught it, and chosen its CPU path for the whole run.
+        for reason in self._at_import:
+            if not any(reason in said for said in skipped):
+                terminalreporter.line(f"While the tests were imported: {reason}", yellow=True)
 
 
 def _refusal_in(call: pytest.CallInfo[Any]) -> str:

@@ -27,6 +27,7 @@ def test_what_it_lacks_is_named_for_each_test(tmp_path):
     status, output = check(SUITES / "lacks.py", tmp_path)
     assert status == 0 and "1 passed, 6 skipped" in output, output
     assert "Skipped for what the simulator lacks, and so not checked: 6" in output
+    assert "While the tests were imported: cuda-sim lacks cupy.cuda.nccl.get_version" in output
     for test, name in {
         "test_a_library": "cupyx.scipy.ndimage.gaussian_filter",
         "test_a_header": "the header <cub/cub.cuh>",

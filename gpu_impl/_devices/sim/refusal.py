@@ -16,6 +16,6 @@ class SimulationWarning(UserWarning):
 
 def refusal(what: str) -> Unsupported:
     message = f"cuda-sim lacks {what}"
-    lacked.append(message)
-    del lacked[:-8]
+    if message not in lacked:
+        lacked.append(message)
     return Unsupported(message)

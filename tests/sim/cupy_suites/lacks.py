@@ -1,3 +1,5 @@
+import contextlib
+
 import cupy
 import cupyx.scipy.ndimage
 import pytest
@@ -6,9 +8,12 @@ from cupyx.scipy import sparse
 MODULE = cupy.RawModule(code='#include <cub/cub.cuh>\nextern "C" __global__ void k() {}')
 KERNEL = MODULE.get_function("k")
 
+with contextlib.suppress(Exception):
+    cupy.cuda.nccl.get_version()
+
 
 @cupy.fuse()
-def fused(x):
+def fused(x: sparse.csr_matrix | None):
     return x + 1
 
 

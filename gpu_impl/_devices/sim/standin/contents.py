@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from kernelbite.gpu_impl._devices.sim.snippets import Elementwise, Reduction
 from kernelbite.gpu_impl._devices.sim.standin import cuda, functions, random, streams, testing
@@ -66,8 +67,12 @@ _CUDA = {
     "set_pinned_memory_allocator": cuda.nothing,
 }
 _DRIVER = {"CUDADriverError": streams.CUDADriverError}
-_RANDOM = {"RandomState": random.RandomState, "Generator": random.Generator, "default_rng": random.default_rng}
-_RANDOM["reset_states"] = random.reset_states
+_RANDOM = {
+    "RandomState": random.RandomState,
+    "Generator": random.Generator,
+    "default_rng": random.default_rng,
+    "reset_states": random.reset_states,
+}
 _STRIDES = {"as_strided": functools.partial(on_device, np.lib.stride_tricks.as_strided)}
 
 MODULES: dict[str, tuple[dict[str, Any], Callable[[str], Any] | None]] = {
@@ -76,6 +81,7 @@ MODULES: dict[str, tuple[dict[str, Any], Callable[[str], Any] | None]] = {
     "cupy.fft": ({}, functions.transform),
     "cupy.random": (_RANDOM, random.of_global_state),
     "cupy.testing": (testing.names(), None),
+    "cupy.typing": ({"NDArray": NDArray, "ArrayLike": ArrayLike, "DTypeLike": DTypeLike}, None),
     "cupy.lib": ({}, None),
     "cupy.lib.stride_tricks": (_STRIDES, None),
     "cupy.cuda": (_CUDA, None),

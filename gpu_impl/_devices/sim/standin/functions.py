@@ -32,7 +32,7 @@ class _Forwarded:
 
 def from_numpy(module: Any, name: str) -> Any:
     """CuPy's version of something in one of NumPy's modules, or None."""
-    if name in _NOT_FORWARDED or name not in getattr(module, "__all__", ()):
+    if name in _NOT_FORWARDED or name.startswith("_") or name not in vars(module):
         return None
     found = getattr(module, name)
     if isinstance(found, type | int | float):

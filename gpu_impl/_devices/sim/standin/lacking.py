@@ -29,6 +29,12 @@ class Lacking:
     def __instancecheck__(self, instance: object) -> bool:
         return False
 
+    def __or__(self, other: object) -> "Lacking":
+        """In an annotation."""
+        return self
+
+    __ror__ = __or__
+
     def _refuse(self, *_: object) -> NoReturn:
         __tracebackhide__ = True
         raise refusal(self._name)
