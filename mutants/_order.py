@@ -45,12 +45,13 @@ class Order:
         """The checker is a thousand times slower than a CPU, so it gets the smallest tests and each new path."""
         chosen: list[str] = []
         seen: set[tuple[tuple[str, str], int]] = set()
-        work = 0
+        # A dropped barrier may race only in a loop's second turn, which no probe tells from the first.
+        work, allowed = 0, _CHECKER_WORK * (10 if target.mutant.operator == "barrier" else 1)
         for test in sorted(tests, key=lambda test: self._baseline.runs[test].usage.work):
             usage = self._baseline.runs[test].usage
             probes = {(key, probe) for key, hit in usage.probes.items() if key[1] in target.kernels for probe in hit}
             work += usage.work
-            if not chosen or work <= _CHECKER_WORK or (usage.work <= _NEW_PATH_WORK and probes - seen):
+            if not chosen or work <= allowed or (usage.work <= _NEW_PATH_WORK and probes - seen):
                 chosen.append(test)
                 seen |= probes
         return chosen

@@ -1,6 +1,7 @@
 """Oclgrind: an OpenCL simulator that reports races, accesses out of bounds and divergent barriers."""
 
 import atexit
+import dataclasses
 import functools
 import os
 import re
@@ -8,12 +9,16 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
+from kernelbite.core.errors import InputError
 from kernelbite.gpu_impl._devices.device import Kind, Launch
 from kernelbite.gpu_impl._devices.faults import report_fault
 from kernelbite.gpu_impl._devices.opencl import OCLGRIND, OpenCLDevice, platforms
 
 INSTALL = 'pip install "kernelbite[oclgrind]"'
 
+# Inlining a function that returns a struct, or has a restrict parameter, leaves a marker that Oclgrind cannot run.
+_NO_INLINING = ("-cl-opt-disable", "-Dalways_inline=unused")
+_not_inlined: set[str] = set()
 _PLACE = re.compile(r"At line (\d+) \(column \d+\) of (.+):")
 
 
@@ -63,6 +68,13 @@ class OclgrindDevice(OpenCLDevice):
         return "oclgrind", "checker"
 
     def execute(self, launch: Launch) -> None:
-        super().execute(launch)
+        if launch.source.digest not in _not_inlined:
+            try:
+                super().execute(launch)
+            except InputError:
+                _not_inlined.add(launch.source.digest)
+        if launch.source.digest in _not_inlined:
+            source = dataclasses.replace(launch.source, options=(*launch.source.options, *_NO_INLINING))
+            super().execute(dataclasses.replace(launch, source=source))
         self.finish()
         report_news()

@@ -144,3 +144,16 @@ def test_pocl_runs_on_a_machine_with_no_linker(tmp_path):
     assert python(ROC, KERNELBITE_CACHE=str(tmp_path), PATH="/nowhere").communicate() == ("0.25\n", "")
     _, error = python(f"import sys; sys.modules['ziglang'] = None; {ROC}", PATH="/nowhere").communicate()
     assert "PoCL needs a linker" in error
+
+
+def test_oclgrind_runs_a_kernel_that_inlines_a_function_with_restrict_parameters(tmp_path):
+    file = tmp_path / "kernel.cl"
+    file.write_text(
+        "FUNCTION void copy(GLOBAL const float *restrict x, GLOBAL float *restrict y) { y[0] = x[1]; y[1] = x[0]; }\n"
+        "KERNEL void f(GLOBAL float *x, GLOBAL float *y) { copy(x, y); }\n"
+    )
+    x = np.float32([1, 2])
+    call = call_on(x, "oclgrind")
+    out = call.output(x.shape, x.dtype)
+    call.launch(file, "f", 1, 1, call.input(x), out)
+    assert call.result(out, x.shape, x.dtype).tolist() == [2, 1]
