@@ -81,7 +81,8 @@ class _Server:
             reason = report.longrepr[2].removeprefix("Skipped: ")
             self._observer.sightings.notes.add(f"{report.nodeid} was skipped: {reason}")
         elif report.failed and self._setup.skip_red and self._first is None:
-            self._observer.sightings.notes.add(f"{report.nodeid} was left out, as it could not be collected")
+            cause = str(report.longrepr).strip().splitlines()[-1].removeprefix("E").strip()
+            self._observer.sightings.notes.add(f"{report.nodeid} was left out: {cause}")
         elif report.failed and not self._setup.skip_red:
             self._collection_errors.append(str(report.longrepr))
 

@@ -178,7 +178,7 @@ def test_skip_red_names_what_it_leaves_out(project):
     assert (run.status, list(run.verdicts().values())) == (0, ["killed"]), run.output
     assert run.report["kernelbite"]["notes"] == [
         "3 red or flaky tests left out: test_it.py::test_fatal, test_it.py::test_unbuildable, test_it.py::test_wrong",
-        "test_optional.py was left out, as it could not be collected",
+        "test_optional.py was left out: ModuleNotFoundError: No module named 'a_package_that_is_missing'",
     ]
     assert "--skip-red" in run.mutants[0]["kernelbite"]["replay"]
 
@@ -259,3 +259,63 @@ def test_an_installed_package_is_mutated_only_if_included(bare):
     assert alone.status == 3 and "--include lib mutates them" in alone.output
     run = bare.run("mutate", "--include", "lib", "--exclude", f"{site}/lib/kernels/half.cl", *tests)
     assert [(mutant["file"], mutant["verdict"]) for mutant in run.mutants] == [("lib/kernels/main.cl", "killed")]
+
+
+@pytest.mark.parametrize("device", ["cuda-sim", pytest.param("cuda", marks=pytest.mark.gpu)])
+def test_a_cupy_library_with_generated_kernels_random_data_and_a_loose_tolerance(bare, device):
+    bare.environment["KERNELBITE_DEVICE"] = device
+    bare.write("pyproject.toml", '[tool.pytest.ini_options]\npythonpath = ["."]\n[tool.kernelbite]\ntolerance = 1e-5\n')
+    bare.write(
+        "cuda/blur.cu",
+        """
+        extern "C" __global__ void blur(const double *x, double *out, int n) {
+            int i = blockIdx.x * blockDim.x + threadIdx.x;
+            if (i < n)
+                out[i] = i ? x[i] * WEIGHT + x[i - 1] : x[i] * 0.5;
+        }
+        """,
+    )
+    bare.write(
+        "filters.py",
+        """
+        import functools
+        from pathlib import Path
+        import cupy
+
+        soften = cupy.ElementwiseKernel(
+            "T x", "T y",
+            "y = x / (1 + x)",
+            "soften")
+
+        @functools.cache
+        def kernel(c_type):
+            text = "#define WEIGHT 2\\n" + Path(__file__).with_name("cuda").joinpath("blur.cu").read_text()
+            return cupy.RawKernel(text.replace("double", c_type), "blur")
+
+        def blur(x):
+            out = cupy.empty_like(x)
+            kernel({"f": "float", "d": "double"}[x.dtype.char])((1,), (32,), (x, out, cupy.int32(x.size)))
+            return soften(out)
+        """,
+    )
+    bare.write(
+        "test_it.py",
+        """
+        import cupy, pytest
+        from filters import blur
+
+        @pytest.mark.parametrize("dtype", ["f", "d"])
+        def test_all_but_the_edge(dtype):
+            x = cupy.random.rand(20).astype(dtype)
+            wide = 2 * x[1:] + x[:-1]
+            cupy.testing.assert_allclose(blur(x)[1:], wide / (1 + wide), rtol=1e-4)
+        """,
+    )
+    run = bare.run("mutate", "--operator", "arithmetic", "--operator", "epsilon")
+    missed = [(m["file"], m["description"], m["verdict"]) for m in run.mutants if m["verdict"] != "killed"]
+    assert sorted(entry for entry in missed if entry[2] != "crashed") == [
+        ("cuda/blur.cu", "* made /", "survived"),
+        ("cuda/blur.cu", "1e-12 added to what is stored", "within tolerance"),
+        ("filters.py", "1e-12 added to what is stored", "within tolerance"),
+    ], run.output
+    assert len(run.mutants) == 10 and "the result was garbage" in run.output
