@@ -107,9 +107,10 @@ def time_numba(bars, hashrate, table):
     clock, cpu = time.perf_counter(), time.process_time()
     results = numba_loop(*inputs, combinations)
     seconds = time.perf_counter() - clock, time.process_time() - cpu
+    results[np.isinf(results)] = np.nan
     ours = table[["final_equity", "max_drawdown", "trades", "sharpe", "sortino"]]
     # Its z-score has other last bits, so once in a while a threshold falls the other way.
-    if np.isclose(results, ours, rtol=1e-6).all(axis=1).mean() < 0.99:
+    if np.isclose(results, ours, rtol=1e-6, equal_nan=True).all(axis=1).mean() < 0.99:
         sys.exit("the numba loop and the sweep disagree")
     return seconds
 
