@@ -1,0 +1,1 @@
+"""Training ATFNet on a table of series, scoring it, and forecasting."""
