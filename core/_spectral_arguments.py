@@ -16,12 +16,14 @@ Kinds = Sequence[np.dtype[Any]]
 
 MOST_LANES: Final = 128
 LANE_ELEMENTS: Final = 8
+COLLECTORS: Final = 8
+"""The lanes' sums are summed in this many interleaved parts, and then those in order."""
 MOST_BINS: Final = 2**24
 """A float32 can number this many."""
 
 
 def lanes_for(length: int) -> int:
-    """A row is summed in this many interleaved parts, each in order, and then the parts are summed in order."""
+    """A row is summed in this many interleaved parts, each in order."""
     return min(1 << max(length // LANE_ELEMENTS, 1).bit_length() - 1, MOST_LANES)
 
 

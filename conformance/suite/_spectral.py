@@ -22,7 +22,7 @@ from kernelbite.conformance.suite._spectral_cases import (
     roundings,
     sizes,
 )
-from kernelbite.core._spectral_arguments import lanes_for
+from kernelbite.core._spectral_arguments import COLLECTORS, lanes_for
 from kernelbite.gpu_impl.ops import _atfnet as wired_ops
 from kernelbite.gpu_impl.ops import _spectral as ops
 from kernelbite.reference.exact import _spectral as exact
@@ -47,7 +47,7 @@ def _transforms(of: Cases) -> Iterator[Case]:
     yield of.case("tone", of.complexes([1, 1j, -1, -1j] * 16), checks=VALUES)
     yield of.case("hard", of.complexes([[_NAN, 1, 2, 3], [0, -0.0, 0, 0], [1, _INF, 0, 0]]), checks=BITS)
     yield of.case("no-rows", of.z(0, 4), vacuous=True, checks=FORWARD)
-    # On a GPU, 1,024 is the most that local memory takes.
+    # A GPU takes other groups for these.
     yield of.case("n256", of.z(5, 256), checks=BITS)
     yield of.case("n1024", of.z(1, 1024), checks=BITS)
     yield of.case("n2048", of.z(2, 2048), checks=BITS)
@@ -73,6 +73,7 @@ def row_shapes(of: Cases, make: Callable[..., Array]) -> Iterator[tuple[str, Arr
     yield "one-row", make(4), {}
     yield "two-lanes", make(2, 1, 19), {"checks": (*FORWARD, "gradient")}
     yield "two-groups", make(33, 35), {"checks": SAFELY}
+    yield "collectors", make(2, 131), {"checks": SAFELY}
     yield "whole-group", make(1, 1027), {"checks": VALUES}
     yield "strided", make(6, 4).T[::-2], {"checks": VALUES}
     yield "no-rows", make(0, 3), {"checks": FORWARD, "vacuous": True}
@@ -101,7 +102,7 @@ def _normalizings(of: Cases, *, is_complex: bool) -> Iterator[Case]:
 def summing(x: Array) -> float:
     """The roundings that a sum along a row of x is allowed: they grow as the root of its depth."""
     lanes = lanes_for(x.shape[-1])
-    return 1 + math.sqrt(x.shape[-1] / lanes + lanes) / 2
+    return 1 + math.sqrt(x.shape[-1] / lanes + lanes / COLLECTORS + min(lanes, COLLECTORS)) / 2
 
 
 def _normalizing_error(normalize: Callable[..., Any], output: int, z: Array, **arguments: Any) -> Array:

@@ -14,6 +14,13 @@
 #define STAGES
 #endif
 
+// A large group must not run out of registers. A small one is faster without the hint.
+#if GROUP > 256
+#define FITTED BOUNDED(GROUP, 1)
+#else
+#define FITTED
+#endif
+
 FUNCTION void butterfly(Pair *a, Pair *b, Pair twiddle) {
     Pair turned = pair(b->re * twiddle.re - b->im * twiddle.im, b->re * twiddle.im + b->im * twiddle.re);
     *b = pair(a->re - turned.re, a->im - turned.im);
@@ -30,8 +37,8 @@ FUNCTION int slot(int point) {
 }
 
 // Rows of 4 to 4 * GROUP points. A thread holds four, and takes them through two stages between exchanges.
-KERNEL void fft(GLOBAL const Pair *RESTRICT z, GLOBAL const Pair *RESTRICT twiddles, GLOBAL Pair *RESTRICT out,
-                int points, int n, real scale) {
+KERNEL void FITTED fft(GLOBAL const Pair *RESTRICT z, GLOBAL const Pair *RESTRICT twiddles,
+                       GLOBAL Pair *RESTRICT out, int points, int n, real scale) {
     SHARED Pair tile[4 * GROUP];
     const int quarter = SIZE / 4;
     int j = LOCAL_ID & (quarter - 1), row = 4 * (LOCAL_ID - j), first = (int)GROUP_ID * 4 * GROUP + row + j;

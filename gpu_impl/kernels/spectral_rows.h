@@ -29,6 +29,11 @@ typedef struct {
 } Row;
 
 FUNCTION Row row_of(ROWS) {
+#ifdef FIXED_LANES
+    // As literals, these unroll the reductions. That costs a compile for each, which pays on a GPU.
+    lanes = FIXED_LANES;
+    is_complex = FIXED_COMPLEX;
+#endif
     int thread = THREAD_ID, lane = thread % lanes;
     bool present = thread / lanes < rows;
     int index = present ? thread / lanes : 0, start = index * length;
@@ -45,8 +50,9 @@ FUNCTION void put(GLOBAL real *x, int i, Row row, Pair z) {
     else x[i] = z.re;
 }
 
+// With && it would cost a GPU nearly twice the instructions.
 FUNCTION bool is_finite(Pair z) {
-    return isfinite(z.re) && isfinite(z.im);
+    return isfinite(z.re) & isfinite(z.im);
 }
 
 FUNCTION Pair get_finite(GLOBAL const real *x, int i, Row row) {
@@ -94,24 +100,30 @@ FUNCTION real modulus(Pair z, Pair *direction) {
 }
 
 typedef struct {
-    Pair shares[GROUP], results[GROUP];
+    Pair shares[GROUP], totals[GROUP];
 } Scratch;
 
-// The sum of the lanes' shares, or the one with the greatest re, and among those the least im.
+FUNCTION Pair merge(Pair a, Pair b, bool greatest) {
+    return pair(a.re + b.re, greatest ? fmax(a.im, b.im) : a.im + b.im);
+}
+
+// Over a row's lanes: the sum of re, and the sum or the greatest of im. The first few lanes each take in every
+// COLLECTORS-th share, and then every lane takes in their totals.
 FUNCTION Pair reduce(LOCAL Scratch *scratch, Row row, Pair share, bool greatest) {
+    int leader = LOCAL_ID - row.lane;
     scratch->shares[LOCAL_ID] = share;
     BARRIER();
-    if (row.lane == 0) {
-        for (int lane = 1; lane < row.lanes; lane++) {
-            Pair other = scratch->shares[LOCAL_ID + lane];
-            if (!greatest) share = plus(share, other);
-            else if (other.re == share.re ? other.im < share.im : other.re > share.re) share = other;
-        }
-        scratch->results[LOCAL_ID] = share;
+    if (row.lane < COLLECTORS) {
+        for (int gap = COLLECTORS; gap < row.lanes; gap += COLLECTORS)
+            share = merge(share, scratch->shares[LOCAL_ID + gap], greatest);
+        scratch->totals[LOCAL_ID] = share;
     }
-    // With results apart from shares, the next reduction's first barrier is enough to protect them.
+    // With totals apart from shares, the next reduction's first barrier is enough to protect them.
     BARRIER();
-    return scratch->results[LOCAL_ID - row.lane];
+    share = scratch->totals[leader];
+    for (int lane = 1; lane < min(row.lanes, COLLECTORS); lane++)
+        share = merge(share, scratch->totals[leader + lane], greatest);
+    return share;
 }
 
 FUNCTION Pair row_sum(LOCAL Scratch *scratch, Row row, Pair share) {
@@ -119,5 +131,5 @@ FUNCTION Pair row_sum(LOCAL Scratch *scratch, Row row, Pair share) {
 }
 
 FUNCTION real row_max(LOCAL Scratch *scratch, Row row, real share) {
-    return reduce(scratch, row, pair(share, share), true).re;
+    return reduce(scratch, row, pair(share, share), true).im;
 }

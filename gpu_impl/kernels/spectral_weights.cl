@@ -12,7 +12,8 @@ typedef struct {
 } Spectrum;
 
 FUNCTION Pair entry(Spectrum s, int i) {
-    return s.harmonic && i == s.row.start ? pair(0, 0) : get_finite(s.z, i, s.row);
+    Pair z = get_finite(s.z, i, s.row);
+    return s.harmonic && i == s.row.start ? pair(0, 0) : z;
 }
 
 FUNCTION real strength(Spectrum s, int i) {
@@ -22,23 +23,24 @@ FUNCTION real strength(Spectrum s, int i) {
 
 FUNCTION Spectrum spectrum(LOCAL Scratch *scratch, GLOBAL const real *z, Row row, int length, bool harmonic) {
     Spectrum s = {z, row, harmonic};
-    real reach = 0, sum = 0;
+    real reach = 0;
     EAGERLY for (int i = row.first; i < row.end; i += row.lanes) reach = fmax(reach, reach_of(entry(s, i)));
     s.scale = 1 / unit_of(row_max(scratch, row, reach));
-    // A strength and its bin.
-    Pair best = pair(0, row.lane);
+    real sum = 0, top = 0;
+    int peak = row.first;
     for (int i = row.first; i < row.end; i += row.lanes) {
         real here = strength(s, i);
         sum += here;
-        if (here > best.re) best = pair(here, i - row.start);
+        peak = here > top ? i : peak;
+        top = fmax(top, here);
     }
-    best = reduce(scratch, row, best, true);
-    sum = row_sum(scratch, row, pair(sum, sum)).re;
-    s.peak = best.im;
-    s.total = sum == 0 ? 1 : sum;
+    Pair whole = reduce(scratch, row, pair(sum, top), true);
+    // Of the lanes that hold the greatest strength, the one whose bin comes first.
+    s.peak = -row_max(scratch, row, top == whole.im ? row.start - peak : -length);
+    s.total = whole.re == 0 ? 1 : whole.re;
     for (int multiple = 2; multiple <= 3; multiple++)
-        if (harmonic && multiple * s.peak < length) best.re += strength(s, row.start + multiple * s.peak);
-    s.weight = best.re / s.total;
+        if (harmonic && multiple * s.peak < length) whole.im += strength(s, row.start + multiple * s.peak);
+    s.weight = whole.im / s.total;
     return s;
 }
 

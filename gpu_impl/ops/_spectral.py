@@ -26,6 +26,9 @@ Gradients = tuple[Any, ...]
 
 _Argument = Tensor | int | np.generic
 
+_LANES_WORTH_A_COMPILE = 16
+# Every CUDA GPU has room for this, and for its 1,024 threads. OpenCL promises less.
+_CUDA_TILE_BYTES = 32768
 _GPU_GROUP = 256
 # Small, so that a checker has few threads to simulate, and short rows reach both transform kernels.
 _CPU_GROUP = 32
@@ -60,10 +63,12 @@ def _transform(z: Any, grad: Any, device: str | None, *, inverse: bool, scaled: 
         return on.give(_gathered(reals, _picks.stretch(2, 0, 2)), z)
     table = Tensor.of(twiddles(n, z.dtype, inverse=inverse), z.device)
     scale, group = real_type(z).type(1 / n if scaled else 1), _group(z)
+    if z.device.language == "cuda" and n * z.dtype.itemsize <= _CUDA_TILE_BYTES:
+        group = max(group, n // 4)
     defines = {"GROUP": group}
     if 4 <= n <= 4 * group:
         out = empty(z, z.shape, z.dtype)
-        defines |= {"FIXED_SIZE": n} if z.device.like_gpu else {}
+        defines |= {"FIXED_SIZE": n} if z.device.kind == "gpu" else {}
         _launch("spectral_fft.cl", "fft", z.size // 4, defines, z, table, out, z.size, n, scale)
         return on.give(out)
     for span in (1 << stage for stage in range(n.bit_length() - 1)):
@@ -275,8 +280,11 @@ def _along_rows(file: str, kernel: str, arrays: Sequence[Tensor], *more: _Argume
     """The first array gives the rows."""
     first = arrays[0]
     rows, length = math.prod(first.shape[:-1]), first.shape[-1]
-    lanes, defines = arguments.lanes_for(length), {"GROUP": arguments.MOST_LANES}
-    _launch(file, kernel, rows * lanes, defines, *arrays, rows, length, lanes, int(first.dtype.kind == "c"), *more)
+    lanes, is_complex = arguments.lanes_for(length), int(first.dtype.kind == "c")
+    defines = {"GROUP": arguments.MOST_LANES, "COLLECTORS": arguments.COLLECTORS}
+    if first.device.kind == "gpu" and lanes >= _LANES_WORTH_A_COMPILE:
+        defines |= {"FIXED_LANES": lanes, "FIXED_COMPLEX": is_complex}
+    _launch(file, kernel, rows * lanes, defines, *arrays, rows, length, lanes, is_complex, *more)
 
 
 def _group(x: Tensor) -> int:

@@ -311,10 +311,15 @@ def _inner_sum(a: Array, b: Array) -> Any:
 
 
 def _sum(x: Array) -> Any:
-    """Along the last axis, which stays: each lane in order from 0, and then the lanes in order."""
+    """Along the last axis, which stays."""
+    lanes = arguments.lanes_for(x.shape[-1])
+    return _interleaved(_interleaved(_interleaved(x, lanes), arguments.COLLECTORS), 1)
+
+
+def _interleaved(x: Array, parts: int) -> Array:
+    """The sums, each in order from 0, of every `parts`-th element."""
     *rows, length = x.shape
-    lanes = arguments.lanes_for(length)
-    turns = -(-length // lanes) + 1
-    padded = np.zeros((*rows, turns * lanes), x.dtype)
-    padded[..., lanes : lanes + length] = x
-    return padded.reshape(*rows, turns, lanes).cumsum(axis=-2)[..., -1, :].cumsum(axis=-1)[..., -1:]
+    turns = -(-length // parts) + 1
+    padded = np.zeros((*rows, turns * parts), x.dtype)
+    padded[..., parts : parts + length] = x
+    return padded.reshape(*rows, turns, parts).cumsum(axis=-2)[..., -1, :]
