@@ -134,8 +134,7 @@ def time_steps(device: Device, size: int) -> None:
     series = Series(Scaling([], np.zeros(0), np.zeros(0)), values, np.ones(values.shape, bool))
     rows = {}
     for history, batch in [(96, 32), (336, 32), (336, 128)]:
-        settings = AtfnetSettings(history=history, horizon=96, layers=2, weighting="main")
-        recipe = Recipe(batch=batch)
+        settings, recipe = AtfnetSettings(history=history, horizon=96), Recipe(batch=batch)
         parameters, starts = atfnet_parameters(settings), np.arange(batch, dtype=np.int32) * 25
         trainer = Model(series, settings, device).trainer(parameters, recipe)
         ours = seconds(device, partial(trainer.step, recipe.rate, starts, starts + np.int32(history)))

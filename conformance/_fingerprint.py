@@ -3,6 +3,7 @@
 It follows the code that is loaded, not the files: a file may have been edited since, or a function patched.
 """
 
+import collections
 import dataclasses
 import dis
 import enum
@@ -45,6 +46,7 @@ _PLAIN = (
 )
 _DESCRIPTORS = (types.GetSetDescriptorType, types.MemberDescriptorType)
 _CLASS_NOTES = ("__annotations__", "__dataclass_fields__", "__dataclass_params__", "_abc_impl", "__slotnames__")
+_FIELD = type(vars(collections.namedtuple("Named", "field"))["field"])
 _CACHED = type(functools.cache(len))
 
 
@@ -130,6 +132,12 @@ def _object_parts(value: Any) -> Iterator[object]:
         yield from (value.__self__, _library_name(value.__self__.__name__, value.__name__))
         if value.__self__.__name__.partition(".")[0] not in _LIBRARIES:
             raise _Unsure
+    elif isinstance(value, tuple) and hasattr(value, "_fields") and not hasattr(value, "__dict__"):
+        yield from (type(value), *value)
+    elif value is tuple.__new__:
+        yield "a named tuple's constructor"
+    elif isinstance(value, _FIELD):
+        yield value.__reduce__()[1]
     elif isinstance(value, _DESCRIPTORS):
         yield value.__name__
     elif value is vars(np).get(name := str(getattr(value, "__name__", ""))):

@@ -36,7 +36,7 @@ class Recipe:
     decay: float = 0.8
     """The rate is multiplied by this after each epoch."""
     dropout: float = 0.2
-    weight_decay: float = 0.0
+    weight_decay: float = 2.0
     loss: str = "mae"
     reconstruction: float = 0.0
     """The weight of that extra loss, for each value of the history."""

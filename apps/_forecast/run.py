@@ -1,6 +1,7 @@
 """One run of `kernelbite forecast`, from a table that has been read to its scores and its forecast."""
 
 import dataclasses
+import warnings
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, Literal
@@ -21,8 +22,8 @@ from kernelbite.reference.ordered._atfnet import atfnet_parameters
 
 Mode = Literal["train", "resume", "predict"]
 
-HISTORY = 336
-HORIZON = 96
+DEFAULTS: dict[str, Any] = {"history": 336, "horizon": 96, "layers": 1, "spectral_width": 8, "weighting": "harmonic"}
+"""Chosen, as the recipe's were, on the validation part of ETTh1."""
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -83,7 +84,7 @@ def _among(kind: type, options: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _new(bars: Bars, options: Mapping[str, Any], columns: Sequence[str] | None) -> State:
-    given = {"history": HISTORY, "horizon": HORIZON} | _among(AtfnetSettings, options)
+    given = DEFAULTS | _among(AtfnetSettings, options)
     # A short history needs no further option.
     patch = given.setdefault("patch", min(AtfnetSettings.patch, given["history"]))
     given.setdefault("stride", max(patch // 2, 1))
@@ -133,7 +134,9 @@ def _in_own_units(bars: Bars, state: State, ahead: Any) -> pd.DataFrame:
     modelled = dict(zip(state.scaling.names, (ahead * state.scaling.deviation + state.scaling.mean).T, strict=True))
     # In microseconds, a horizon of years stays within the range of dates.
     recent = pd.DatetimeIndex(bars.time[-50:].astype("datetime64[us]"))
-    calendar = pd.infer_freq(recent) if len(recent) > 2 else None
+    # pandas warns that this name will become an object. Either will do.
+    with warnings.catch_warnings(action="ignore"):
+        calendar = pd.infer_freq(recent) if len(recent) > 2 else None
     step = calendar or max(pd.Timedelta(_usual_step(bars)).floor("us"), pd.Timedelta(1, "us"))
     times = pd.date_range(recent[-1], periods=len(ahead) + 1, freq=step, unit="us", name="time")[1:]
     columns = {name: modelled[name] if name in modelled else _last(bars.columns[name]) for name in state.columns}

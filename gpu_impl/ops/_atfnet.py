@@ -13,7 +13,7 @@ from kernelbite.core._atfnet import initial_parameters, wiring
 from kernelbite.core._atfnet_settings import AtfnetSettings, needed
 from kernelbite.core._tape import Tape
 from kernelbite.gpu_impl.ops import _layers, _spectral
-from kernelbite.gpu_impl.ops._layers import _Operands
+from kernelbite.gpu_impl.ops._operands import Operands
 
 MODULES = (_spectral, _layers)
 
@@ -171,12 +171,12 @@ def _layer_backward(
 
 
 def _forward(wires: Callable[..., Any], arrays: Sequence[Any], device: str | None) -> Any:
-    on = _Operands(arrays[0] if arrays else None, device)
+    on = Operands(arrays[0] if arrays else None, device)
     result = wires(Tape(*MODULES), *map(on.take, arrays))
     return tuple(map(on.give, result)) if isinstance(result, tuple) else on.give(result)
 
 
 def _backward(wires: Callable[..., Any], arrays: Sequence[Any], grad: Any, device: str | None) -> Gradients:
-    on = _Operands(arrays[0] if arrays else None, device)
+    on = Operands(arrays[0] if arrays else None, device)
     upstream = tuple(map(on.take, grad)) if isinstance(grad, tuple) else on.take(grad)
     return tuple(map(on.give, wired.gradients(Tape(*MODULES), wires, list(map(on.take, arrays)), upstream)))

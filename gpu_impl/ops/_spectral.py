@@ -16,11 +16,12 @@ from kernelbite.core._attention import EPSILON
 from kernelbite.core._floats import COMPLEX, REAL
 from kernelbite.core._sinusoids import twiddles
 from kernelbite.core._spectral_arguments import Kinds, Shape, check_like, real_type
+from kernelbite.core.errors import InputError
 from kernelbite.gpu_impl._devices.call import call_on
 from kernelbite.gpu_impl._devices.source import KERNELS
 from kernelbite.gpu_impl._devices.tensor import Tensor
 from kernelbite.gpu_impl.ops._layer_kernels import empty
-from kernelbite.gpu_impl.ops._layers import _Operands
+from kernelbite.gpu_impl.ops._operands import Operands
 
 Gradients = tuple[Any, ...]
 
@@ -36,28 +37,28 @@ _CPU_GROUP = 32
 
 def fft(z: Any, *, device: str | None = None) -> Any:
     """The discrete Fourier transform, with NumPy's signs and scale. The length is a power of two."""
-    return _transform(z, None, device, inverse=False, scaled=False)
+    return _transform(z, device=device, inverse=False, scaled=False)
 
 
 def ifft(z: Any, *, device: str | None = None) -> Any:
     """The inverse of `fft`."""
-    return _transform(z, None, device, inverse=True, scaled=True)
+    return _transform(z, device=device, inverse=True, scaled=True)
 
 
 def fft_backward(z: Any, grad: Any, *, device: str | None = None) -> Gradients:
-    return (_transform(z, grad, device, inverse=True, scaled=False),)
+    return (_transform(z, grad, device=device, inverse=True, scaled=False),)
 
 
 def ifft_backward(z: Any, grad: Any, *, device: str | None = None) -> Gradients:
-    return (_transform(z, grad, device, inverse=False, scaled=True),)
+    return (_transform(z, grad, device=device, inverse=False, scaled=True),)
 
 
-def _transform(z: Any, grad: Any, device: str | None, *, inverse: bool, scaled: bool) -> Any:
-    on = _Operands(z, device)
+def _transform(z: Any, *grad: Any, device: str | None, inverse: bool, scaled: bool) -> Any:
+    on = Operands(z, device)
     z = on.take(z)
     n = arguments.check_transform(z)
-    if grad is not None:
-        z = _take_like(on, "grad", grad, z.shape, z.dtype)
+    if grad:
+        z = _take_like(on, "grad", grad[0], z.shape, z.dtype)
     if n == 1:
         reals = z.seen_as((z.size, 2), real_type(z))
         return on.give(_gathered(reals, _picks.stretch(2, 0, 2)), z)
@@ -103,7 +104,7 @@ def revin_backward(x: Any, epsilon: float = EPSILON, *, grad: Any, device: str |
 
 
 def _normalize(kinds: Kinds, z: Any, epsilon: float, device: str | None) -> tuple[Any, Any, Any]:
-    on = _Operands(z, device)
+    on = Operands(z, device)
     z = on.take(z)
     rows = arguments.check_rows(kinds, **{"z" if kinds is COMPLEX else "x": z})
     least = arguments.deviation_floor(epsilon, z.dtype)
@@ -113,7 +114,7 @@ def _normalize(kinds: Kinds, z: Any, epsilon: float, device: str | None) -> tupl
 
 
 def _normalize_backward(kinds: Kinds, z: Any, epsilon: float, grad: Any, frozen: bool, device: str | None) -> Gradients:
-    on = _Operands(z, device)
+    on = Operands(z, device)
     z = on.take(z)
     rows = arguments.check_rows(kinds, **{"z" if kinds is COMPLEX else "x": z})
     arguments.check_grads(grad, 3)
@@ -143,7 +144,7 @@ def revin_inverse_backward(y: Any, mean: Any, sigma: Any, grad: Any, *, device: 
 
 
 def _unnormalize(kinds: Kinds, y: Any, mean: Any, sigma: Any, device: str | None) -> Any:
-    on = _Operands(y, device)
+    on = Operands(y, device)
     y, mean, sigma = map(on.take, (y, mean, sigma))
     arguments.check_statistics(kinds, y, mean, sigma)
     out = empty(y, y.shape, y.dtype)
@@ -152,7 +153,7 @@ def _unnormalize(kinds: Kinds, y: Any, mean: Any, sigma: Any, device: str | None
 
 
 def _unnormalize_backward(kinds: Kinds, y: Any, mean: Any, sigma: Any, grad: Any, device: str | None) -> Gradients:
-    on = _Operands(y, device)
+    on = Operands(y, device)
     inputs = [on.take(array) for array in (y, mean, sigma)]
     arguments.check_statistics(kinds, *inputs)
     return _backward_along_rows(on, "spectral_normalize.cl", "unnormalize_rows_backward", inputs, grad)
@@ -160,38 +161,38 @@ def _unnormalize_backward(kinds: Kinds, y: Any, mean: Any, sigma: Any, grad: Any
 
 def main_freq_weight(z: Any, *, device: str | None = None) -> Any:
     """max|z| / Σ|z| of each row, or 0 for a row of zeros. A non-finite entry counts as 0."""
-    return _weight(z, None, device, harmonic=False)
+    return _weight(z, device=device, harmonic=False)
 
 
 def main_freq_weight_backward(z: Any, grad: Any, *, device: str | None = None) -> Gradients:
-    return (_weight(z, grad, device, harmonic=False),)
+    return (_weight(z, grad, device=device, harmonic=False),)
 
 
 def harmonic_weight(z: Any, *, device: str | None = None) -> Any:
     """The share of the energy |z|², bin 0 aside, that lies in the strongest bin and its next two multiples."""
-    return _weight(z, None, device, harmonic=True)
+    return _weight(z, device=device, harmonic=True)
 
 
 def harmonic_weight_backward(z: Any, grad: Any, *, device: str | None = None) -> Gradients:
-    return (_weight(z, grad, device, harmonic=True),)
+    return (_weight(z, grad, device=device, harmonic=True),)
 
 
-def _weight(z: Any, grad: Any, device: str | None, *, harmonic: bool) -> Any:
-    on = _Operands(z, device)
+def _weight(z: Any, *grad: Any, device: str | None, harmonic: bool) -> Any:
+    on = Operands(z, device)
     z = on.take(z)
     form = arguments.check_spectrum(z), real_type(z)
-    if grad is None:
+    if not grad:
         out = empty(z, *form)
         _along_rows("spectral_weights.cl", "frequency_weight", [z, out], int(harmonic))
     else:
-        grad, out = _take_like(on, "grad", grad, *form), empty(z, z.shape, z.dtype)
-        _along_rows("spectral_weights.cl", "frequency_weight_backward", [z, grad, out], int(harmonic))
+        upstream, out = _take_like(on, "grad", grad[0], *form), empty(z, z.shape, z.dtype)
+        _along_rows("spectral_weights.cl", "frequency_weight_backward", [z, upstream, out], int(harmonic))
     return on.give(out)
 
 
 def weighted_sum(a: Any, b: Any, weight: Any, *, device: str | None = None) -> Any:
     """w·a + (1 − w)·b, with a real weight for each row."""
-    on = _Operands(a, device)
+    on = Operands(a, device)
     a, b, weight = map(on.take, (a, b, weight))
     arguments.check_blend(a, b, weight)
     out = empty(a, a.shape, a.dtype)
@@ -200,7 +201,7 @@ def weighted_sum(a: Any, b: Any, weight: Any, *, device: str | None = None) -> A
 
 
 def weighted_sum_backward(a: Any, b: Any, weight: Any, grad: Any, *, device: str | None = None) -> Gradients:
-    on = _Operands(a, device)
+    on = Operands(a, device)
     inputs = [on.take(array) for array in (a, b, weight)]
     arguments.check_blend(*inputs)
     return _backward_along_rows(on, "spectral_weights.cl", "weighted_sum_backward", inputs, grad)
@@ -208,7 +209,7 @@ def weighted_sum_backward(a: Any, b: Any, weight: Any, grad: Any, *, device: str
 
 def softmax(scores: Any, scale: float = 1, *, device: str | None = None) -> Any:
     """The softmax of `scale` times each row, or times its magnitudes if it is complex."""
-    on = _Operands(scores, device)
+    on = Operands(scores, device)
     scores = on.take(scores)
     arguments.check_rows(REAL + COMPLEX, scores=scores)
     out = empty(scores, scores.shape, real_type(scores))
@@ -217,7 +218,7 @@ def softmax(scores: Any, scale: float = 1, *, device: str | None = None) -> Any:
 
 
 def softmax_backward(scores: Any, scale: float = 1, *, grad: Any, device: str | None = None) -> Gradients:
-    on = _Operands(scores, device)
+    on = Operands(scores, device)
     scores = on.take(scores)
     arguments.check_rows(REAL + COMPLEX, scores=scores)
     grad, out = _take_like(on, "grad", grad, scores.shape, real_type(scores)), empty(scores, scores.shape, scores.dtype)
@@ -262,13 +263,15 @@ def _gather_into(out: Tensor, offset: int, x: Tensor, picks: _picks.Picks) -> No
     _launch("spectral_gather.cl", "gather", size, {"GROUP": _group(x)}, x, table, out, *sizes)
 
 
-def _take_like(on: _Operands, name: str, array: Any, shape: Shape, dtype: np.dtype[Any]) -> Tensor:
+def _take_like(on: Operands, name: str, array: Any, shape: Shape, dtype: np.dtype[Any]) -> Tensor:
+    if array is None:
+        raise InputError(f"{name} must be an array, not None")
     tensor = on.take(array)
     check_like(name, tensor, shape, dtype)
     return tensor
 
 
-def _backward_along_rows(on: _Operands, file: str, kernel: str, inputs: list[Tensor], grad: Any) -> Gradients:
+def _backward_along_rows(on: Operands, file: str, kernel: str, inputs: list[Tensor], grad: Any) -> Gradients:
     """For an op whose output is like its first input."""
     upstream = _take_like(on, "grad", grad, inputs[0].shape, inputs[0].dtype)
     gradients = [empty(x, x.shape, x.dtype) for x in inputs]

@@ -160,7 +160,7 @@ def _unnormalize_backward(kinds: Kinds, y: Array, mean: Array, sigma: Array, gra
 
 def main_freq_weight(z: ArrayLike) -> Array:
     """max|z| / Σ|z| of each row, or 0 for a row of zeros."""
-    return _weight(host_array(z), None, harmonic=False)
+    return _weight(host_array(z), harmonic=False)
 
 
 def main_freq_weight_backward(z: ArrayLike, grad: ArrayLike) -> Gradients:
@@ -169,7 +169,7 @@ def main_freq_weight_backward(z: ArrayLike, grad: ArrayLike) -> Gradients:
 
 def harmonic_weight(z: ArrayLike) -> Array:
     """The share of the energy |z|², bin 0 aside, that lies in the strongest bin and its next two multiples."""
-    return _weight(host_array(z), None, harmonic=True)
+    return _weight(host_array(z), harmonic=True)
 
 
 def harmonic_weight_backward(z: ArrayLike, grad: ArrayLike) -> Gradients:
@@ -177,7 +177,7 @@ def harmonic_weight_backward(z: ArrayLike, grad: ArrayLike) -> Gradients:
 
 
 @_quietly
-def _weight(z: Array, grad: ArrayLike | None, *, harmonic: bool) -> Array:
+def _weight(z: Array, *grad: ArrayLike, harmonic: bool) -> Array:
     rows, x = arguments.check_spectrum(z), _finite(_rows(z))
     if harmonic:
         x[..., 0] = 0
@@ -188,9 +188,9 @@ def _weight(z: Array, grad: ArrayLike | None, *, harmonic: bool) -> Array:
     total = np.where(total == 0, 1, total)
     chosen = [np.arange(z.shape[-1]) == multiple * peak for multiple in ((1, 2, 3) if harmonic else (1,))]
     weight: Array = sum(np.where(bins, strength, 0).max(axis=-1, keepdims=True) for bins in chosen) / total
-    if grad is None:
+    if not grad:
         return weight.reshape(rows)
-    g, counted = _column(_like("grad", grad, rows, real_type(z)))[0], np.any(chosen, axis=0).astype(x.dtype)
+    g, counted = _column(_like("grad", grad[0], rows, real_type(z)))[0], np.any(chosen, axis=0).astype(x.dtype)
     slope = x * scale * 2 if harmonic else _polar(x)[1]
     return _numbers(slope * (g * (counted - weight) / total) * scale, z)
 

@@ -1,5 +1,8 @@
 """The three versions of ATFNet's ops refuse the same arguments, and take arrays wherever they lie."""
 
+import importlib
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 
@@ -8,9 +11,15 @@ from kernelbite.conformance._fingerprint import fingerprint
 from kernelbite.conformance.suite import _atfnet, _attention, _spectral
 from kernelbite.core._atfnet_settings import AtfnetSettings
 from kernelbite.core.errors import InputError
-from kernelbite.gpu_impl import ops
 from kernelbite.gpu_impl._devices.choice import get_device
-from kernelbite.reference import exact, ordered
+
+
+def family(package, *names):
+    modules = [importlib.import_module(f"kernelbite.{package}._{name}") for name in ("spectral", "atfnet", *names)]
+    return SimpleNamespace(**{name: value for module in modules for name, value in vars(module).items()})
+
+
+ops, ordered, exact = family("gpu_impl.ops"), family("reference.ordered"), family("reference.exact", "attention")
 
 X, Z = np.arange(8.0).reshape(2, 4), np.arange(8.0).reshape(2, 4) * (1 + 2j)
 SMALL = _atfnet.SMALL
@@ -22,6 +31,7 @@ HISTORY, PARAMETERS = np.sin(np.arange(10.0)).reshape(2, 5), ordered.atfnet_para
     ("name", "arguments", "words"),
     [
         ("fft", (X,), "complex64 or complex128"),
+        ("fft", (np.array(["a", None]),), "dtype"),
         ("ifft", (Z[:, :3],), "power of two, not 3"),
         ("extended_dft", (X, 2), "at least the length"),
         ("extended_dft", (X, 6), "power of two"),

@@ -48,6 +48,7 @@ FOLLOWED = {
     "memoised-helper": "import functools\n@functools.cache\ndef g(): return {k}\ndef f(x): return x * g()",
     "class": "class A:\n    def k(self): return {k}\ndef f(x): return x * A().k()",
     "dataclass": "import dataclasses\n@dataclasses.dataclass\nclass A: k: int\na = A({k})\ndef f(x): return x * a.k",
+    "named-tuple": "import typing\nclass A(typing.NamedTuple): k: int\na = A({k})\ndef f(x): return x * a.k",
     "other-module": "def f(x): return x * helper.k()",
     "mpmath-number": "import mpmath\nK = mpmath.mpf({k})\ndef f(x): return x * float(K)",
     "mpmath-precision": "import mpmath\nc = mpmath.MPContext()\nc.prec = {k}\ndef f(x): return x * c.prec",

@@ -13,6 +13,7 @@ import pandas as pd
 import pytest
 
 from kernelbite.apps._forecast.model import Recipe
+from kernelbite.apps._forecast.run import DEFAULTS
 from kernelbite.apps._forecast.state import load_state
 from kernelbite.apps._forecast.training import Limits
 from kernelbite.cli._main import main
@@ -240,7 +241,7 @@ def test_the_help_gives_the_true_defaults(monkeypatch, capsys):
     with pytest.raises(SystemExit):
         main()
     entries = {entry.split()[0]: " ".join(entry.split()) for entry in capsys.readouterr().out.split("  --")}
-    for name, value in (vars(AtfnetSettings(history=336, horizon=96)) | vars(Recipe()) | vars(Limits())).items():
+    for name, value in (vars(AtfnetSettings(**DEFAULTS)) | vars(Recipe()) | vars(Limits())).items():
         assert name in ("stride", "steps") or f"[default: {value}]" in entries[name.replace("_", "-")]
 
 
