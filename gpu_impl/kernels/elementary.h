@@ -4,6 +4,7 @@
 // The polynomials are Chebyshev fits. LN2_HEAD is short enough that its product with any exponent is exact.
 #if REAL_BITS == 32
 
+#define FRACTION_BITS 23
 #define LN2_HEAD 0.693145751953125f
 #define LN2_TAIL 1.4286068e-06f
 
@@ -25,6 +26,7 @@ FUNCTION real tanh_series(real z) {
 
 #else
 
+#define FRACTION_BITS 52
 #define LN2_HEAD 0.6931471805592082
 #define LN2_TAIL 7.371002565167799e-13
 
@@ -62,19 +64,21 @@ FUNCTION real real_exp(real x) {
     return y * ldexp((real)1, first) * ldexp((real)1, (int)k - first);
 }
 
-// log(x * 2^doublings) + nudge, for a finite x > 0. The nudge is of the size of a rounding error.
+// log(x * 2^doublings) + nudge, for a normal x > 0. The nudge is of the size of a rounding error.
 FUNCTION real log_of_positive(real x, int doublings, real nudge) {
-    int exponent;
-    real m = frexp(x, &exponent);
-    bool low = m < (real)0.7071067811865476;
-    real k = exponent + doublings - low, f = (low ? m + m : m) - 1;
+    // x = (1 + f) * 2^exponent, with 1 + f from sqrt(1/2) up to sqrt(2).
+    const real_bits least = BITS_OF((real)0.7071067811865476), above = BITS_OF(x) - least;
+    real k = (int)(above >> FRACTION_BITS) + doublings;
+    real f = REAL_OF(least + (above & (((real_bits)1 << FRACTION_BITS) - 1))) - 1;
     real s = f / (2 + f), z = s * s, square = (real)0.5 * f * f;
     return k * LN2_HEAD + (f - (square - (s * (square + z * log_series(z)) + (k * LN2_TAIL + nudge))));
 }
 
 FUNCTION real real_log(real x) {
     if (x <= 0) return x == 0 ? (real)-ENDLESS : (real)MISSING;
-    return isfinite(x) ? log_of_positive(x, 0, 0) : x;
+    if (!isfinite(x)) return x;
+    // Scaling is exact, and makes a subnormal number normal.
+    return x < 1 ? log_of_positive(x * (real)0x1p64, -64, 0) : log_of_positive(x, 0, 0);
 }
 
 FUNCTION real real_tanh(real x) {

@@ -37,20 +37,32 @@ FUNCTION Team team_of(LOCAL real *slots, i64 rows, int width, int lanes) {
     return team;
 }
 
-// The sum of the lanes' parts, first lane first. Every lane gets it.
-FUNCTION real team_sum(Team team, real part) {
-    team.slots[LOCAL_ID] = part;
+// Replaces each of a lane's `count` parts by its sum over the team, first lane first. It takes count * GROUP slots.
+// Sums go together where they can, since a CPU's compiler takes long over each barrier.
+FUNCTION void team_sums(Team team, real *parts, int count) {
+    for (int n = 0; n < count; n++) team.slots[n * GROUP + LOCAL_ID] = parts[n];
     BARRIER();
-    real total = 0;
-    for (int lane = 0; lane < team.lanes; lane++) total += team.slots[LOCAL_ID - team.lane + lane];
-    // Every thread must have read the total before the next reduction reuses its slot.
+    for (int n = 0; n < count; n++) parts[n] = 0;
+    for (int lane = 0; lane < team.lanes; lane++)
+        for (int n = 0; n < count; n++) parts[n] += team.slots[n * GROUP + LOCAL_ID - team.lane + lane];
+    // Every thread must have read the totals before the next reduction reuses their slots.
     BARRIER();
-    return total;
 }
 
-FUNCTION real team_minkowski(Team team, GLOBAL const real *a, GLOBAL const real *b) {
+// A lane's part of <a,b>.
+FUNCTION real lane_minkowski(Team team, GLOBAL const real *a, GLOBAL const real *b) {
     real part = 0;
     for (int j = team.lane; j < team.width; j += team.lanes)
         part += metric(j, finite_or_zero(a[j]) * finite_or_zero(b[j]));
-    return team_sum(team, part);
+    return part;
+}
+
+FUNCTION real team_sum(Team team, real part) {
+    real parts[1] = {part};
+    team_sums(team, parts, 1);
+    return parts[0];
+}
+
+FUNCTION real team_minkowski(Team team, GLOBAL const real *a, GLOBAL const real *b) {
+    return team_sum(team, lane_minkowski(team, a, b));
 }

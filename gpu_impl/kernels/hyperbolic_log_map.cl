@@ -1,7 +1,7 @@
 // log_map for rows of at most CAPACITY coordinates and at most GROUP centroids: the fast way.
 //
 // A thread keeps one centroid in registers and walks down a stripe of rows. A crew is one thread for each centroid, so
-// at each step it meets one unbroken piece of the large array, which goes through `tile` to move in whole lines.
+// each step meets one unbroken piece of the large array. The output goes through `tile`, to leave in whole lines.
 //
 // On a GPU, WIDTH and COUNT are numbers, which unrolls the loops. Elsewhere they name the arguments, to save compiles.
 #include "hyperbolic_pair.h"
@@ -23,20 +23,32 @@ FUNCTION Walk walk_of(i64 rows, int count, int stride) {
     return walk;
 }
 
-// Where in the tile the crew keeps the j-th element that this thread moves.
+// Where in the tile the crew keeps the j-th element that this thread stores.
 FUNCTION int staged(Walk walk, int j, int count, int width) {
     int element = j * COUNT + walk.seat;
     return walk.crew * COUNT * PITCH + element + element / WIDTH * (PITCH - WIDTH);
 }
 
 FUNCTION void load(real *to, GLOBAL const real *from, int width) {
-    for (int j = 0; j < WIDTH; j++) to[j] = finite_or_zero(from[j]);
+    for (int j = 0; j < WIDTH; j++) to[j] = from[j];
+}
+
+FUNCTION void mend(real *vector, int width) {
+    for (int j = 0; j < WIDTH; j++) vector[j] = finite_or_zero(vector[j]);
 }
 
 FUNCTION real minkowski(const real *x, const real *m, int width) {
     real p = 0;
     for (int j = 0; j < WIDTH; j++) p += metric(j, x[j] * m[j]);
     return p;
+}
+
+// <x,m>, with x mended. A bad coordinate always shows in the product, so one test stands for all of them.
+FUNCTION real meet(real *x, const real *m, int width) {
+    real p = minkowski(x, m, width);
+    if (isfinite(p)) return p;
+    mend(x, width);
+    return minkowski(x, m, width);
 }
 
 KERNEL void log_map(GLOBAL const real *RESTRICT points, GLOBAL const real *RESTRICT centroids,
@@ -46,66 +58,74 @@ KERNEL void log_map(GLOBAL const real *RESTRICT points, GLOBAL const real *RESTR
     real x[CAPACITY], m[CAPACITY];
     Walk walk = walk_of(rows, count, stride);
     load(m, centroids + walk.seat * WIDTH, width);
+    mend(m, width);
     Centre centre = centre_of(curvatures[walk.seat], m[0]);
+    points += walk.first * WIDTH;
+    out += walk.first * COUNT * WIDTH + walk.seat;
+    if (walk.steps > 0) load(x, points, width);
     for (int step = 0; step < stride; step++) {
-        i64 row = walk.first + step;
         bool busy = step < walk.steps;
         if (busy) {
-            load(x, points + row * WIDTH, width);
-            real k = centre.c * minkowski(x, m, width);
+            real k = centre.c * meet(x, m, width);
             Sums sums = {0};
             for (int j = 0; j < WIDTH; j++) sums_add(&sums, j, tangent(k, x[j], m[j]), m[j], 0);
             Pair pair = pair_of(centre, k, sums);
-            for (int j = 0; j < WIDTH; j++) tile[LOCAL_ID * PITCH + j] = mapped(pair, j, x[j], m[j]);
+            for (int j = 0; j < WIDTH; j++) tile[LOCAL_ID * PITCH + j] = mapped(pair, j, tangent(k, x[j], m[j]));
         }
+        // The next row travels while this one is stored.
+        points += WIDTH;
+        if (step + 1 < walk.steps) load(x, points, width);
         BARRIER();
-        GLOBAL real *piece = out + row * COUNT * WIDTH + walk.seat;
         if (busy)
-            for (int j = 0; j < WIDTH; j++) piece[j * COUNT] = tile[staged(walk, j, count, width)];
+            for (int j = 0; j < WIDTH; j++) out[j * COUNT] = tile[staged(walk, j, count, width)];
+        out += COUNT * WIDTH;
         BARRIER();
     }
 }
 
-FUNCTION void fetch(real *to, GLOBAL const real *grad, Walk walk, int step, int count, int width) {
-    GLOBAL const real *piece = grad + (walk.first + step) * COUNT * WIDTH + walk.seat;
-    if (step < walk.steps)
-        for (int j = 0; j < WIDTH; j++) to[j] = piece[j * COUNT];
-}
-
 // Each stripe leaves a row of `shares`: its part of the centroids' gradient, and then of the curvatures'.
-KERNEL void log_map_backward(GLOBAL const real *RESTRICT points, GLOBAL const real *RESTRICT centroids,
-                             GLOBAL const real *RESTRICT curvatures, GLOBAL const real *RESTRICT grad,
-                             GLOBAL real *RESTRICT d_points, GLOBAL real *RESTRICT shares, i64 rows, int count,
-                             int width, int stride) {
+KERNEL void BOUNDED(GROUP, RESIDENT_GROUPS)
+log_map_backward(GLOBAL const real *RESTRICT points, GLOBAL const real *RESTRICT centroids,
+                 GLOBAL const real *RESTRICT curvatures, GLOBAL const real *RESTRICT grad,
+                 GLOBAL real *RESTRICT d_points, GLOBAL real *RESTRICT shares, i64 rows, int count, int width,
+                 int stride) {
     SHARED real tile[GROUP * (CAPACITY | 1)];
-    real x[CAPACITY], m[CAPACITY], g[CAPACITY], ahead[CAPACITY], d_m[CAPACITY] = {0}, d_c = 0;
+    real x[CAPACITY], m[CAPACITY], g[CAPACITY], d_m[CAPACITY] = {0}, d_c = 0;
     Walk walk = walk_of(rows, count, stride);
     centroids += walk.seat * WIDTH;
     load(m, centroids, width);
+    mend(m, width);
     Centre centre = centre_of(curvatures[walk.seat], m[0]);
-    LOCAL real *own = tile + LOCAL_ID * PITCH;
-    fetch(ahead, grad, walk, 0, count, width);
+    LOCAL real *on_row = tile + LOCAL_ID * PITCH;
+    GLOBAL const real *point = points + walk.first * WIDTH;
+    grad += (walk.first * COUNT + walk.seat) * WIDTH;
+    if (walk.steps > 0) {
+        load(g, grad, width);
+        load(x, point, width);
+    }
     for (int step = 0; step < stride; step++) {
-        bool busy = step < walk.steps;
-        if (busy)
-            for (int j = 0; j < WIDTH; j++) tile[staged(walk, j, count, width)] = finite_or_zero(ahead[j]);
-        // The next step's gradients travel while this one computes.
-        fetch(ahead, grad, walk, step + 1, count, width);
-        BARRIER();
-        if (busy) {
-            load(x, points + (walk.first + step) * WIDTH, width);
-            real p = minkowski(x, m, width);
+        if (step < walk.steps) {
+            mend(g, width);
+            real p = meet(x, m, width);
             Sums sums = {0};
-            for (int j = 0; j < WIDTH; j++) {
-                g[j] = own[j];
-                sums_add(&sums, j, tangent(centre.c * p, x[j], m[j]), m[j], g[j]);
-            }
+            for (int j = 0; j < WIDTH; j++) sums_add(&sums, j, tangent(centre.c * p, x[j], m[j]), m[j], g[j]);
             Pull pull = pull_of(centre, p, sums, x[0], m[0], g[0]);
             d_c += pull.d_c;
-            for (int j = 0; j < WIDTH; j++) {
-                own[j] = pull_on_row(pull, j, x[j], m[j], g[j]);
-                d_m[j] += pull_on_centroid(pull, j, x[j], m[j], g[j]);
+            if (pull.scale != 0) {
+                for (int j = 0; j < WIDTH; j++) {
+                    d_m[j] += pull_on_centroid(pull, j, x[j], m[j], g[j]);
+                    on_row[j] = pull_on_row(pull, j, x[j], m[j], g[j]);
+                }
+            } else {
+                for (int j = 0; j < WIDTH; j++) on_row[j] = 0;
             }
+        }
+        // The next step's inputs travel while this one's are summed.
+        point += WIDTH;
+        grad += COUNT * WIDTH;
+        if (step + 1 < walk.steps) {
+            load(g, grad, width);
+            load(x, point, width);
         }
         BARRIER();
         // Each coordinate of each crew's row is summed over the centroids by one thread.

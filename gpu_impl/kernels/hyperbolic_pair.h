@@ -6,15 +6,15 @@
 #define LEAST_THETA ((real)(1 + 1.2e-7))
 #define FARTHEST ((real)7.0710678118654755)  // sqrt(50)
 
-// What all the pairs of a centroid share.
+// What all the pairs of a centroid share. Division is slow, so it is done here, once.
 typedef struct {
-    real c, radius, least_square, time;
+    real c, radius, least_square, per_time;
     bool timeless;
 } Centre;
 
 FUNCTION Centre centre_of(real curvature, real time) {
     real c = curvature_of(curvature);
-    Centre centre = {c, 1 / sqrt(c), 2 * EPSILON / c, time == 0 ? EPSILON : time, time == 0};
+    Centre centre = {c, 1 / sqrt(c), 2 * EPSILON / c, 1 / (time == 0 ? EPSILON : time), time == 0};
     return centre;
 }
 
@@ -38,57 +38,56 @@ FUNCTION void sums_add(Sums *sums, int j, real u, real m, real g) {
     }
 }
 
-// The output is (time, scale * u's space part).
+// The output is (time, scale * u's space part). Unless the pair `fits`, it is 0 and passes no gradient.
 typedef struct {
-    real k, scale, time, square, root;
-    bool turns, far, timed;
+    real scale, time, per_norm, root;
+    bool fits, turns, far, timed;
 } Pair;
 
 FUNCTION Pair pair_of(Centre centre, real k, Sums sums) {
     Pair pair;
-    // An overflow anywhere before this shows in the square. Such a pair gives zeros, and passes no gradient.
-    bool fits = isfinite(sums.square);
-    pair.k = fits ? k : 0;
-    pair.square = fmax(sums.square, centre.least_square);
-    real theta = fmax(-pair.k, LEAST_THETA);
+    // An overflow anywhere before this shows in the square.
+    pair.fits = isfinite(sums.square);
+    pair.per_norm = 1 / sqrt(fmax(sums.square, centre.least_square));
+    real theta = fmax(-k, LEAST_THETA);
     pair.root = sinh_of_acosh(theta);
     real distance = acosh_given_sinh(theta, pair.root) * centre.radius;
     pair.far = distance > FARTHEST;
     pair.turns = theta > LEAST_THETA && !pair.far;
-    pair.scale = fits ? fmin(distance, FARTHEST) / sqrt(pair.square) : 0;
-    pair.time = pair.scale * sums.um / centre.time;
-    pair.timed = isfinite(pair.time);
-    if (!pair.timed) pair.time = 0;
+    pair.scale = fmin(distance, FARTHEST) * pair.per_norm;
+    real time = pair.scale * sums.um * centre.per_time;
+    pair.timed = isfinite(time);
+    pair.time = pair.timed ? time : 0;
     return pair;
 }
 
-FUNCTION real mapped(Pair pair, int j, real x, real m) {
-    return j ? pair.scale * tangent(pair.k, x, m) : pair.time;
+FUNCTION real mapped(Pair pair, int j, real u) {
+    return !pair.fits ? 0 : j ? pair.scale * u : pair.time;
 }
 
-// All that the coordinates' gradients need to know of their pair.
+// All that the coordinates' gradients need to know of their pair. It must be skipped where the scale is 0.
 typedef struct {
     real k, scale, lean, twice_d_square, d_p, d_time, d_c;
 } Pull;
 
 FUNCTION Pull pull_of(Centre centre, real p, Sums sums, real x0, real m0, real g0) {
-    Pair pair = pair_of(centre, centre.c * p, sums);
-    Pull pull = {0};
-    if (pair.scale == 0) return pull;
-    pull.k = pair.k;
-    pull.scale = pair.scale;
+    Pull pull;
+    pull.k = centre.c * p;
+    Pair pair = pair_of(centre, pull.k, sums);
+    pull.scale = pair.fits ? pair.scale : 0;
     // The time part is linear in the space part, whose upstream gradient thus becomes g + lean * m.
-    pull.lean = pair.timed ? g0 / centre.time : 0;
+    pull.lean = pair.timed ? g0 * centre.per_time : 0;
     real d_scale = sums.gu + pull.lean * sums.um, d_log_scale = d_scale * pair.scale;
     bool floored = sums.square < centre.least_square;
-    pull.twice_d_square = floored ? 0 : -d_log_scale / pair.square;
-    real d_theta = pair.turns ? d_scale * centre.radius / (sqrt(pair.square) * pair.root) : 0;
+    pull.twice_d_square = floored ? 0 : -d_log_scale * pair.per_norm * pair.per_norm;
+    real d_theta = pair.turns ? d_scale * pair.per_norm * centre.radius / pair.root : 0;
     real d_k = pair.scale * (sums.gm + pull.lean * sums.mm) +
-               pull.twice_d_square * (sums.um - tangent(pair.k, x0, m0) * m0) - d_theta;
+               pull.twice_d_square * (sums.um - tangent(pull.k, x0, m0) * m0) - d_theta;
     pull.d_p = centre.c * d_k;
     pull.d_time = centre.timeless ? 0 : -pull.lean * pair.time;
     // The scale falls with sqrt(c) through the distance, unless that is clamped, and grows with it through the floor.
-    pull.d_c = p * d_k + (floored - !pair.far) * d_log_scale * ((real)0.5 / centre.c);
+    real d_curvature = p * d_k + (floored - !pair.far) * d_log_scale * ((real)0.5 / centre.c);
+    pull.d_c = pair.fits ? d_curvature : 0;
     return pull;
 }
 

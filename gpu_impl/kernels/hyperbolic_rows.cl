@@ -38,10 +38,11 @@ FUNCTION Height height_of(Team team, GLOBAL const real *x, real offset, real lea
         plain += value * value;
         shrunk += small * small;
     }
-    plain = team_sum(team, plain) + offset;
-    shrunk = team_sum(team, shrunk);
-    bool fits = isfinite(plain);
-    Height height = {sqrt(fits ? fmax(plain, least) : shrunk), fits ? 1 : SHRINK, plain < least};
+    real sums[2] = {plain, shrunk};
+    team_sums(team, sums, 2);
+    real square = sums[0] + offset;
+    bool fits = isfinite(square);
+    Height height = {sqrt(fits ? fmax(square, least) : sums[1]), fits ? 1 : SHRINK, square < least};
     return height;
 }
 
@@ -62,21 +63,21 @@ FUNCTION void lift_backward(Team team, Height height, GLOBAL const real *x, GLOB
 }
 
 KERNEL void hyper_projection(GLOBAL const real *x, GLOBAL real *y, ROW_PARAMETERS) {
-    SHARED real slots[GROUP];
+    SHARED real slots[2 * GROUP];
     Team team = team_of(slots, rows, width, lanes);
     i64 start = team.row * width;
     lift(team, published_height(team, x + start, rows), x + start, y + start + team.row);
 }
 
 KERNEL void hyper_projection_backward(GLOBAL const real *x, GLOBAL const real *grad, GLOBAL real *d_x, ROW_PARAMETERS) {
-    SHARED real slots[GROUP];
+    SHARED real slots[2 * GROUP];
     Team team = team_of(slots, rows, width, lanes);
     i64 start = team.row * width;
     lift_backward(team, published_height(team, x + start, rows), x + start, grad + start + team.row, d_x + start);
 }
 
 KERNEL void lorentz_project(GLOBAL const real *x, GLOBAL real *y, ROW_PARAMETERS, CURVATURE_PARAMETERS) {
-    SHARED real slots[GROUP];
+    SHARED real slots[2 * GROUP];
     Team team = team_of(slots, rows, width, lanes);
     i64 start = team.row * width;
     Height height = height_of(team, x + start, 1 / curvature_of(CURVATURE_OF(team.row)), 0);
@@ -85,7 +86,7 @@ KERNEL void lorentz_project(GLOBAL const real *x, GLOBAL real *y, ROW_PARAMETERS
 
 KERNEL void lorentz_project_backward(GLOBAL const real *x, GLOBAL const real *grad, GLOBAL real *d_x, GLOBAL real *d_c,
                                      ROW_PARAMETERS, CURVATURE_PARAMETERS) {
-    SHARED real slots[GROUP];
+    SHARED real slots[2 * GROUP];
     Team team = team_of(slots, rows, width, lanes);
     i64 start = team.row * width;
     real curvature = CURVATURE_OF(team.row), k = 1 / curvature_of(curvature);
@@ -204,8 +205,9 @@ typedef struct {
 } Carriage;
 
 FUNCTION Carriage carriage_of(Team team, GLOBAL const real *x, GLOBAL const real *y, GLOBAL const real *v, real c) {
-    real p = team_minkowski(team, x, y), along_x = team_minkowski(team, x, v), along_y = team_minkowski(team, y, v);
-    real theta = cosh_between(p, c);
+    real sums[3] = {lane_minkowski(team, x, y), lane_minkowski(team, x, v), lane_minkowski(team, y, v)};
+    team_sums(team, sums, 3);
+    real p = sums[0], along_x = sums[1], along_y = sums[2], theta = cosh_between(p, c);
     Carriage carriage = {p, theta, along_x, c * (along_y - theta * along_x) / (1 + theta)};
     return carriage;
 }
@@ -216,7 +218,7 @@ FUNCTION real carried(Carriage carriage, real x, real y, real v) {
 
 KERNEL void transport(GLOBAL const real *x, GLOBAL const real *y, GLOBAL const real *v, GLOBAL real *out,
                       ROW_PARAMETERS, CURVATURE_PARAMETERS) {
-    SHARED real slots[GROUP];
+    SHARED real slots[3 * GROUP];
     Team team = team_of(slots, rows, width, lanes);
     i64 start = team.row * width;
     x += start, y += start, v += start;
@@ -228,7 +230,7 @@ KERNEL void transport(GLOBAL const real *x, GLOBAL const real *y, GLOBAL const r
 KERNEL void transport_backward(GLOBAL const real *x, GLOBAL const real *y, GLOBAL const real *v,
                                GLOBAL const real *grad, GLOBAL real *d_x, GLOBAL real *d_y, GLOBAL real *d_v,
                                GLOBAL real *d_c, ROW_PARAMETERS, CURVATURE_PARAMETERS) {
-    SHARED real slots[GROUP];
+    SHARED real slots[3 * GROUP];
     Team team = team_of(slots, rows, width, lanes);
     i64 start = team.row * width;
     x += start, y += start, v += start, grad += start;

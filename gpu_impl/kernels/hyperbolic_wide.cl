@@ -5,42 +5,40 @@
 #define INPUTS GLOBAL const real *points, GLOBAL const real *centroids, GLOBAL const real *curvatures
 
 KERNEL void log_map_wide(INPUTS, GLOBAL real *out, i64 pairs, int count, int width, int lanes) {
-    SHARED real slots[GROUP];
+    SHARED real slots[2 * GROUP];
     Team team = team_of(slots, pairs, width, lanes);
     GLOBAL const real *x = points + team.row / count * width, *m = centroids + team.row % count * width;
     Centre centre = centre_of(curvatures[team.row % count], finite_or_zero(m[0]));
     real k = centre.c * team_minkowski(team, x, m);
-    Sums sums = {0};
+    Sums part = {0};
     for (int j = team.lane; j < team.width; j += team.lanes) {
         real at = finite_or_zero(m[j]);
-        sums_add(&sums, j, tangent(k, finite_or_zero(x[j]), at), at, 0);
+        sums_add(&part, j, tangent(k, finite_or_zero(x[j]), at), at, 0);
     }
-    sums.square = team_sum(team, sums.square);
-    sums.um = team_sum(team, sums.um);
+    real totals[2] = {part.square, part.um};
+    team_sums(team, totals, 2);
+    Sums sums = {totals[0], totals[1]};
     Pair pair = pair_of(centre, k, sums);
     for (int j = team.lane; j < team.width; j += team.lanes)
-        out[team.row * width + j] = mapped(pair, j, finite_or_zero(x[j]), finite_or_zero(m[j]));
+        out[team.row * width + j] = mapped(pair, j, tangent(k, finite_or_zero(x[j]), finite_or_zero(m[j])));
 }
 
 KERNEL void log_map_pulls(INPUTS, GLOBAL const real *grad, GLOBAL Pull *pulls, i64 pairs, int count, int width,
                           int lanes) {
-    SHARED real slots[GROUP];
+    SHARED real slots[5 * GROUP];
     Team team = team_of(slots, pairs, width, lanes);
     GLOBAL const real *x = points + team.row / count * width, *m = centroids + team.row % count * width;
     grad += team.row * width;
     real m0 = finite_or_zero(m[0]), p = team_minkowski(team, x, m);
     Centre centre = centre_of(curvatures[team.row % count], m0);
-    Sums parts = {0};
+    Sums part = {0};
     for (int j = team.lane; j < team.width; j += team.lanes) {
         real at = finite_or_zero(m[j]);
-        sums_add(&parts, j, tangent(centre.c * p, finite_or_zero(x[j]), at), at, finite_or_zero(grad[j]));
+        sums_add(&part, j, tangent(centre.c * p, finite_or_zero(x[j]), at), at, finite_or_zero(grad[j]));
     }
-    Sums sums;
-    sums.square = team_sum(team, parts.square);
-    sums.um = team_sum(team, parts.um);
-    sums.gu = team_sum(team, parts.gu);
-    sums.gm = team_sum(team, parts.gm);
-    sums.mm = team_sum(team, parts.mm);
+    real totals[5] = {part.square, part.um, part.gu, part.gm, part.mm};
+    team_sums(team, totals, 5);
+    Sums sums = {totals[0], totals[1], totals[2], totals[3], totals[4]};
     if (team.leads) pulls[team.row] = pull_of(centre, p, sums, finite_or_zero(x[0]), m0, finite_or_zero(grad[0]));
 }
 
@@ -53,7 +51,7 @@ KERNEL void log_map_to_rows(INPUTS, GLOBAL const real *grad, GLOBAL const Pull *
     for (i64 seat = 0; seat < count; seat++) {
         i64 pair = THREAD_ID / width * count + seat;
         real m = finite_or_zero(centroids[seat * width + j]);
-        total += pull_on_row(pulls[pair], j, x, m, finite_or_zero(grad[pair * width + j]));
+        if (pulls[pair].scale != 0) total += pull_on_row(pulls[pair], j, x, m, finite_or_zero(grad[pair * width + j]));
     }
     d_points[THREAD_ID] = gradient_for(x, total);
 }
@@ -69,7 +67,8 @@ KERNEL void log_map_to_centroids(INPUTS, GLOBAL const real *grad, GLOBAL const P
         int j = column % width;
         for (i64 row = first; row < end; row++) {
             real x = finite_or_zero(points[row * width + j]), g = finite_or_zero(grad[row * coordinates + column]);
-            total += pull_on_centroid(pulls[row * count + column / width], j, x, centroids[column], g);
+            Pull pull = pulls[row * count + column / width];
+            if (pull.scale != 0) total += pull_on_centroid(pull, j, x, centroids[column], g);
         }
         shares[THREAD_ID] = share_for(centroids[column], total);
     } else {

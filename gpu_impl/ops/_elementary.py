@@ -37,6 +37,6 @@ def _each(kernel: str, x: Any, device: str | None) -> Any:
     x = call.adopt(x)
     dtype, shape = common_type(x=x), tuple(x.shape)
     count, out = math.prod(shape), call.output(shape, dtype)
-    group = 256 if call.device.kind == "gpu" else 64
+    group = 256 if call.device.like_gpu else 64
     call.launch(_FILE, kernel, count, group, call.input(x), out, np.int64(count), real=dtype)
     return call.result(out, shape, dtype)

@@ -21,8 +21,10 @@ _PULL = 7
 """The numbers in a `Pull` of hyperbolic_pair.h."""
 
 # Launch shapes change the speed, never the bits. The CPU's is small, to leave a checker few idle threads.
-_CPU_GROUP, _GPU_GROUP, _GPU_LARGEST_GROUP = 32, 128, 256
-_FORWARD_STRIDE = 16
+_CPU_GROUP, _GPU_GROUP, _GPU_LARGEST_GROUP = 32, 64, 256
+_CREW_THREADS, _WARP, _FORWARD_STRIDE = 96, 32, 8
+_RESIDENT_THREADS, _SMALL_WIDTH = 768, 9
+"""Up to this width in float32, log_map's backward is fastest with its registers cut to fit this many threads."""
 
 
 def hyper_projection(x: Any, *, device: str | None = None) -> Any:
@@ -104,7 +106,7 @@ def log_map_backward(
 class _Launcher:
     def __init__(self, call: Call, x: Any, dtype: np.dtype[Any]) -> None:
         self._call, self._x, self._dtype = call, x, dtype
-        self._on_gpu = call.device.kind == "gpu"
+        self._on_gpu = call.device.like_gpu
         self._group = _GPU_GROUP if self._on_gpu else _CPU_GROUP
 
     def _launch(self, file: Path, kernel: str, threads: int, *args: Memory | np.generic, **defines: object) -> None:
@@ -193,8 +195,9 @@ class _Pairs(_Launcher):
         self._sizes = np.int32(self._count), np.int32(self._width)
         largest = _GPU_LARGEST_GROUP if self._on_gpu else _CPU_GROUP
         self._narrow = self._width <= rules.LANE_SHARE and 0 < self._count <= largest
-        if self._narrow and self._count > self._group:
-            self._group = largest
+        if self._narrow and self._on_gpu:
+            crews = max(_CREW_THREADS // self._count, 1)
+            self._group = -(-crews * self._count // _WARP) * _WARP
 
     def forward(self) -> Any:
         out = self._new(*self._shape)
@@ -226,6 +229,8 @@ class _Pairs(_Launcher):
         defines: dict[str, object] = {"WIDTH": "width", "COUNT": "count", "CAPACITY": rules.LANE_SHARE}
         if self._on_gpu:
             defines = {"WIDTH": width, "COUNT": count, "CAPACITY": width}
+            small = width <= _SMALL_WIDTH and self._dtype == np.float32
+            defines["RESIDENT_GROUPS"] = _RESIDENT_THREADS // self._group if small else 1
         groups = -(-rows // (stride * (self._group // count)))
         sizes = np.int64(rows), *self._sizes, np.int32(min(stride, rows))
         self._launch(_NARROW, kernel, groups * self._group, *self._inputs, *buffers, *sizes, **defines)

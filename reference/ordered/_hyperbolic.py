@@ -149,7 +149,7 @@ def log_map(x: ArrayLike, centroids: ArrayLike, curvatures: ArrayLike) -> Reals:
     out = np.empty(shape, dtype)
     for block in _blocks(*shape):
         pairs = _Pairs(points[block], centres, given)
-        out[block] = _timed(pairs.time, pairs.scale * pairs.u)
+        out[block] = np.where(pairs.fits, _timed(pairs.time, pairs.scale * pairs.u), 0)
     return out
 
 
@@ -248,30 +248,29 @@ class _Pairs:
             _curvature_of(curvatures)[:, None],
         )
         self._radius, least_square = 1 / np.sqrt(c), 2 * _EPSILON / c
-        self._divisor = np.where(m[:, :1] == 0, _EPSILON, m[:, :1])
+        self._per_time = 1 / np.where(m[:, :1] == 0, _EPSILON, m[:, :1])
         self._p = _minkowski(x, m)
-        u = x + c * self._p * m
+        self._k = c * self._p
+        self.u = u = x + self._k * m
         square, self._um = _minkowski(u, u), _space_product(u, m)
-        self._fits, self._floored = np.isfinite(square), square < least_square
-        self._k = np.where(self._fits, c * self._p, 0)
-        self.u = x + self._k * m
-        self._square, theta = np.maximum(square, least_square), np.maximum(-self._k, 1 + _EPSILON)
+        self.fits, self._floored = np.isfinite(square), square < least_square
+        self._per_norm, theta = 1 / np.sqrt(np.maximum(square, least_square)), np.maximum(-self._k, 1 + _EPSILON)
         self._root = sinh_of_acosh(theta)
         distance = acosh_given_sinh(theta, self._root) * self._radius
         self._far = distance > _FARTHEST
         self._turns = (theta > 1 + _EPSILON) & ~self._far
-        self.scale = np.where(self._fits, np.minimum(distance, _FARTHEST) / np.sqrt(self._square), 0)
-        time = self.scale * self._um / self._divisor
+        self.scale = np.minimum(distance, _FARTHEST) * self._per_norm
+        time = self.scale * self._um * self._per_time
         self._timed, self.time = np.isfinite(time), _finite(time)
 
     def pulls(self, g: Reals) -> tuple[Reals, Reals, Reals]:
         """Each pair's part of the three gradients."""
         x, m, c, u, scale = self._x, self._m, self._c, self.u, self.scale
-        lean = np.where(self._timed, g[..., :1] / self._divisor, 0)
+        lean = np.where(self._timed, g[..., :1] * self._per_time, 0)
         d_scale = _space_product(g, u) + lean * self._um
         d_log_scale = d_scale * scale
-        twice_d_square = np.where(self._floored, 0, -d_log_scale / self._square)
-        d_theta = np.where(self._turns, d_scale * self._radius / (np.sqrt(self._square) * self._root), 0)
+        twice_d_square = np.where(self._floored, 0, -d_log_scale * self._per_norm * self._per_norm)
+        d_theta = np.where(self._turns, d_scale * self._per_norm * self._radius / self._root, 0)
         d_k = scale * (_space_product(g, m) + lean * _space_product(m, m))
         d_k = d_k + twice_d_square * (self._um - u[..., :1] * m[:, :1]) - d_theta
         d_time = np.where(m[:, :1] == 0, 0, -lean * self.time)
@@ -280,7 +279,7 @@ class _Pairs:
         d_u = _timed(-through_square[..., :1], scale * (g + lean * m) + through_square)
         on_centroid = self._k * d_u + _metric(d_p * x) + _timed(d_time, lean * scale * u)
         on_row = d_u + _metric(d_p * m)
-        return np.where(self._fits, on_row, 0), np.where(self._fits, on_centroid, 0), np.where(self._fits, d_c, 0)
+        return np.where(self.fits, on_row, 0), np.where(self.fits, on_centroid, 0), np.where(self.fits, d_c, 0)
 
 
 def _blocks(rows: int, count: int, width: int) -> Iterator[slice]:
