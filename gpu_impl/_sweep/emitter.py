@@ -64,7 +64,9 @@ def emit(roots: Sequence[Node], read: Collection[Node]) -> Formula:
     takes = [f"{_TYPES[slot.kind]} {name} = take_{slot.kind}(inputs);" for slot, name in slots.items()]
     text = (
         _block("typedef struct", [*fields, *folds], " @;")
-        + _block("FUNCTION @ @_take(Inputs *inputs)", [*takes, f"@ self = {{{', '.join(slots.values())}}};", "return self;"])
+        + _block(
+            "FUNCTION @ @_take(Inputs *inputs)", [*takes, f"@ self = {{{', '.join(slots.values())}}};", "return self;"]
+        )
         + _block("FUNCTION double @_at(@ *self, int t, Tape *tape)", [*lines, f"return {values[roots[0]]};"])
     )
     return Formula(text, tuple(slots))
@@ -77,7 +79,9 @@ def dispatcher(formulas: Sequence[str]) -> str:
         for number, name in enumerate(formulas)
     ]
     cases[-1] = "default:" + cases[-1].partition(":")[2]
-    return _block("FUNCTION double derive(int formula, Inputs *inputs, int t)", ["Tape tape;", "switch (formula) {", *cases, "}"])
+    return _block(
+        "FUNCTION double derive(int formula, Inputs *inputs, int t)", ["Tape tape;", "switch (formula) {", *cases, "}"]
+    )
 
 
 def _literal(number: float) -> str:

@@ -1,5 +1,18 @@
 """Each op from its definition, as arrays of mpmath numbers that are not rounded to the input's type."""
 
+from kernelbite.reference.exact._atfnet import atfnet, f_block, t_block
+from kernelbite.reference.exact._attention import (
+    attention,
+    complex_attention,
+    complex_linear,
+    concat,
+    deconcat,
+    layer_norm,
+    patches,
+    positional_encoding,
+    softmax,
+    transpose,
+)
 from kernelbite.reference.exact._elementary import acosh, exp, log, tanh
 from kernelbite.reference.exact._hypdiff import hypdiff
 from kernelbite.reference.exact._hyperbolic import (
@@ -11,6 +24,18 @@ from kernelbite.reference.exact._hyperbolic import (
     transport,
 )
 from kernelbite.reference.exact._layers import gelu, linear, matmul, relu, sigmoid, softplus
+from kernelbite.reference.exact._spectral import (
+    complex_normalize,
+    complex_unnormalize,
+    extended_dft,
+    fft,
+    harmonic_weight,
+    ifft,
+    main_freq_weight,
+    revin,
+    revin_inverse,
+    weighted_sum,
+)
 from kernelbite.reference.exact._windowed import (
     ema,
     roc,
@@ -25,19 +50,38 @@ from kernelbite.reference.exact._windowed import (
 
 __all__ = [
     "acosh",
+    "atfnet",
+    "attention",
+    "complex_attention",
+    "complex_linear",
+    "complex_normalize",
+    "complex_unnormalize",
+    "concat",
+    "deconcat",
     "ema",
     "exp",
     "exp_map",
+    "extended_dft",
+    "f_block",
+    "fft",
     "gelu",
+    "harmonic_weight",
     "hypdiff",
     "hyper_projection",
+    "ifft",
+    "layer_norm",
     "linear",
     "log",
     "log_map",
     "lorentz_distance",
     "lorentz_project",
+    "main_freq_weight",
     "matmul",
+    "patches",
+    "positional_encoding",
     "relu",
+    "revin",
+    "revin_inverse",
     "roc",
     "rolling_max",
     "rolling_mean",
@@ -46,8 +90,12 @@ __all__ = [
     "rolling_sum",
     "rsi",
     "sigmoid",
+    "softmax",
     "softplus",
+    "t_block",
     "tanh",
     "transport",
+    "transpose",
+    "weighted_sum",
     "zscore",
 ]

@@ -1,4 +1,4 @@
-"""CUDA C++ as people write it: the instrumented forms compile, and our kernels have the same mutants in both languages."""
+"""CUDA C++ as people write it: instrumented forms compile, and our kernels mutate alike in both languages."""
 
 import dataclasses
 

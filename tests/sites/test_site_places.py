@@ -31,11 +31,13 @@ def minus_signs(source, root, hints=()):
     ("python", "line", "column"),
     [
         ('S = """kernel void k(global int *x) { *x = x[1] - x[2];\n}"""', 1, 49),
-        ('import textwrap\nS = textwrap.dedent("""\n    kernel void k(global int *x) {\n      *x = x[1] - 3;\n    }""")', 4, 17),
+        ('import textwrap\nS = textwrap.dedent("""\n    kernel void k(global int *x) {\n      *x = x[1] - 3;\n    }""")',
+         4, 17),
         ('S = ("kernel void k(global int *x) {\\n"  # don\'t\n     "*x = x[1]"\n     " - 3; }")', 3, 8),
         ('B = """\nkernel void k(global T *x) {\n *x = x[1] - 3; }"""\nS = "#define T int\\n" + B', 3, 12),
         ('t = "int"\nS = f"""kernel void k(global {t} *x) {{\n *x = ({t})x[1] - {3 + 4} ; x[3] = 0; }}"""', 3, 17),
-        ('S = """kernel void k(global double *x) {\n double v = x[1] - 3; *x = v; }""".replace("double", "int")', 2, 18),
+        ('S = """kernel void k(global double *x) {\n double v = x[1] - 3; *x = v; }""".replace("double", "int")',
+         2, 18),
     ],
 )  # fmt: skip
 def test_a_python_string_is_traced(tmp_path, python, line, column):
