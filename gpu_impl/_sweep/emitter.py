@@ -14,7 +14,13 @@ KNOWN_OPS = frozenset(
     | {"less", "at_most", "equal", "unequal", "both", "either", "fails", "when"}
 )
 
+_MOST_LIGHT_STEPS = 40
 _TYPES = {"row": "Row", "number": "double", "window": "Window"}
+_TAKES = {
+    "row": "Row {0} = take_row(inputs);",
+    "number": "double {0} = take_number(inputs);",
+    "window": "Window {0}; take_window(inputs, &{0});",
+}
 
 
 class Slot(NamedTuple):
@@ -29,13 +35,16 @@ class Formula:
     text: str
     """A struct `@`, with the functions `@_take` and `@_at`. It shows the structure, and names no parameter."""
     slots: tuple[Slot, ...]
+    light: bool
+    """It has no fold and few steps, so that a thread can afford to work out several bars at once."""
 
 
 def emit(roots: Sequence[Node], read: Collection[Node]) -> Formula:
     """The value of the first root. The others are recorded on the tape."""
     slots: dict[Slot, str] = {}
     values: dict[Node, str] = {}
-    folds, lines = [], []
+    folds: list[str] = []
+    lines = []
 
     def field(slot: Slot) -> str:
         return f"self->{slots.setdefault(slot, f'{slot.kind}{len(slots)}')}"
@@ -61,21 +70,20 @@ def emit(roots: Sequence[Node], read: Collection[Node]) -> Formula:
     if not slots:  # C has no empty struct
         field(Slot("number", node("number", name=(0.0).hex())))
     fields = [f"{_TYPES[slot.kind]} {name};" for slot, name in slots.items()]
-    takes = [f"{_TYPES[slot.kind]} {name} = take_{slot.kind}(inputs);" for slot, name in slots.items()]
+    takes = [_TAKES[slot.kind].format(name) for slot, name in slots.items()]
+    takes += [f"@ taken = {{{', '.join(slots.values())}}};", "*self = taken;"]
     text = (
         _block("typedef struct", [*fields, *folds], " @;")
-        + _block(
-            "FUNCTION @ @_take(Inputs *inputs)", [*takes, f"@ self = {{{', '.join(slots.values())}}};", "return self;"]
-        )
+        + _block("FUNCTION void @_take(Inputs *inputs, @ *self)", takes)
         + _block("FUNCTION double @_at(@ *self, int t, Tape *tape)", [*lines, f"return {values[roots[0]]};"])
     )
-    return Formula(text, tuple(slots))
+    return Formula(text, tuple(slots), not folds and len(lines) <= _MOST_LIGHT_STEPS)
 
 
 def dispatcher(formulas: Sequence[str]) -> str:
     """`derive`, which `derived_fill` calls."""
     cases = [
-        f"case {number}: {{ {name} self = {name}_take(inputs); return {name}_at(&self, t, &tape); }}"
+        f"case {number}: {{ {name} self; {name}_take(inputs, &self); return {name}_at(&self, t, &tape); }}"
         for number, name in enumerate(formulas)
     ]
     cases[-1] = "default:" + cases[-1].partition(":")[2]

@@ -1,7 +1,7 @@
 """Which nodes are stored as rows, and which are worked out in the simulation's threads. It never changes a bit."""
 
+import functools
 import math
-from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -11,6 +11,8 @@ Policy = Literal["auto", "thread", "hoisted", "rows"]
 """`thread` and `hoisted` put every fold that can be there in that place. `rows` stores even the target."""
 
 FOLDS = ("rolling_sum", "rolling_mean", "rolling_std", "zscore", "ema", "rsi")
+SERIAL = ("ema", "rsi")
+"""The folds that cannot start afresh, so that one thread must take the whole row."""
 EXTREMES = ("rolling_min", "rolling_max")
 HOISTABLE = FOLDS + EXTREMES
 
@@ -28,12 +30,14 @@ class Placement:
     """The stored nodes that formulas read, not recompute. A float32 row serves only the window over it."""
 
 
-def place(roots: Sequence[Node], counts: Mapping[str, int], policy: Policy, narrow: bool) -> Placement:
+@functools.lru_cache(maxsize=64)
+def place(roots: tuple[Node, ...], counts: tuple[tuple[str, int], ...], policy: Policy, narrow: bool) -> Placement:
     """`counts` is the number of values of each parameter."""
 
     def is_shared(node: Node) -> bool:
-        return math.prod(count for name, count in counts.items() if name not in node.parameters) >= _SHARED
+        return math.prod(count for name, count in counts if name not in node.parameters) >= _SHARED
 
+    @functools.cache
     def wants_row(node: Node) -> bool:
         if node.op == "col" or node.op in EXTREMES:
             return True
@@ -51,7 +55,7 @@ def place(roots: Sequence[Node], counts: Mapping[str, int], policy: Policy, narr
         if node.sizes:
             stored.add(node.operands[0])
     read = frozenset(node for node in stored if not narrow or node.op == "col" or node.sizes)
-    return Placement(tuple(roots), tuple(node for node in walk(roots) if node in stored), read)
+    return Placement(roots, tuple(node for node in walk(roots) if node in stored), read)
 
 
 def _is_costly(node: Node) -> bool:

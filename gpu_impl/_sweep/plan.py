@@ -29,6 +29,7 @@ class Plan:
     fills: tuple[Fill, ...]
     slots: tuple[Slot, ...]
     """Those of the simulation, for one asset."""
+    light: bool
     text: str
 
 
@@ -60,4 +61,4 @@ def make_plan(placement: Placement) -> Plan:
         *([KERNELS / "derived_fill.h"] if names else []),
         KERNELS / "simulate.h",
     )
-    return Plan(placement, fills, signal.slots, text)
+    return Plan(placement, fills, signal.slots, signal.light, text)

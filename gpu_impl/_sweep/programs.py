@@ -6,12 +6,14 @@ from typing import NamedTuple
 from kernelbite.core import _constants as constants
 from kernelbite.gpu_impl._devices import nvrtc
 from kernelbite.gpu_impl._devices.source import KERNELS, Language, Source, portable_source
-from kernelbite.gpu_impl._sweep.placement import FOLDS
 from kernelbite.gpu_impl._sweep.plan import Plan
 from kernelbite.strategy._job import METRICS
 
-SERIAL = ("ema", "rsi")
 GPU_GROUP = 128
+
+_MOST_UNROLLED_ASSETS = 4
+_BATCH = {True: 8, False: 4}
+"""Bars that a thread reads ahead, on a GPU and elsewhere, if its signal is light."""
 
 _REGISTER_FILE = 65536
 _REGISTER_STEPS = (32, 40, 48, 56, 64, 72, 80, 96, 128, 168, 256)
@@ -28,7 +30,7 @@ class Target(NamedTuple):
     gpu: bool
     narrow: bool
     architecture: str = ""
-    """For CUDA."""
+    """That of a CUDA GPU, whose compiler reports registers and spills."""
 
     def options_with(self, **defines: object) -> tuple[str, ...]:
         defines |= {name: getattr(constants, name) for name in _CONSTANTS}
@@ -37,33 +39,31 @@ class Target(NamedTuple):
 
 
 @functools.cache
-def hoist_source(target: Target, op: str) -> Source:
-    if op in FOLDS:
-        unroll = 16 if target.gpu and op in SERIAL else 1
-        options = target.options_with(FOLD=f"{op}_fold", FOLD_AT=f"{op}_at", UNROLL=unroll)
-    else:
-        options = target.options_with(ORIENTED="+" if op == "rolling_min" else "-")
+def hoist_source(target: Target) -> Source:
+    options = target.options_with(EMA_UNROLL=16 if target.gpu else 1)
     return portable_source(KERNELS / "hoist_fill.cl", target.language, options)
 
 
-@functools.lru_cache(maxsize=64)
+@functools.lru_cache(maxsize=256)
 def generated_source(target: Target, plan: Plan, assets: int, traced: bool) -> Source:
     """For CUDA, its launch bounds are the tighter of two that the compiler meets without spilling."""
-    light = target.gpu and assets == 1 and not any(slot.kind == "window" for slot in plan.slots)
+
+    unrolled = assets <= (_MOST_UNROLLED_ASSETS if target.gpu else 1)
 
     def within(registers: int) -> Source:
         options = target.options_with(
             ASSETS=assets,
+            UNROLL_ASSETS=int(unrolled),
             TRACED=int(traced),
             METRICS=len(METRICS),
-            UNROLL=4 if light else 1,
+            BATCH=max(_BATCH[target.gpu] // assets, 1) if plan.light and not traced else 1,
             GROUP=GPU_GROUP,
             GROUPS=_REGISTER_FILE // (GPU_GROUP * registers),
         )
         return Source(target.language, plan.text, options, portable=True)
 
     free = within(_REGISTER_STEPS[-1])
-    if target.language != "cuda":
+    if not target.architecture or spills(target, free):
         return free
     used = nvrtc.resources(free, target.architecture)["simulate"].registers
     tight = within(max((step for step in _REGISTER_STEPS if step < used), default=_REGISTER_STEPS[0]))
@@ -71,6 +71,6 @@ def generated_source(target: Target, plan: Plan, assets: int, traced: bool) -> S
 
 
 def spills(target: Target, source: Source) -> bool:
-    if target.language != "cuda":
+    if not target.architecture:
         return False
     return any(kernel.spilled for kernel in nvrtc.resources(source, target.architecture).values())

@@ -16,7 +16,10 @@ from kernelbite.gpu_impl._sweep.stages import Stage, Stages
 from kernelbite.strategy._job import METRICS, Floats, Grid, Job, Trace
 from kernelbite.strategy._nodes import Node, walk
 
-_MOST_WORK = {"gpu": 2**36, "cpu": 2**30, "checker": 2**30}
+# A launch simulates so many bars, so that progress shows, but not with fewer threads than keep the device busy.
+_GPU_LAUNCH = (2**36, 2**20)
+_CPU_LAUNCH = (2**29, 2**10)
+_MOST_THREAD_BYTES = 2**30
 
 
 @dataclass(frozen=True)
@@ -37,26 +40,29 @@ def sweep(
     policy: Policy = "auto",
     guard: int | None = None,
 ) -> tuple[Floats, Probe]:
-    """[metric, combination]. Raises `Unsupported` before anything has run."""
+    """[combination, metric]. `guard` can lower the bytes that rows may take.
+
+    Raises `Unsupported` before anything has run.
+    """
     counts = {name: len(values) for name, values in grid.items()}
     slicer, stages = _prepare(device, job, [job.target], counts, policy, guard, traced=False)
     names = _thread_order(slicer.plan, list(grid))
-    results = np.empty((len(METRICS), *counts.values()))
-    in_thread_order = results.transpose(0, *(1 + list(grid).index(name) for name in names))
+    results = np.empty((*counts.values(), len(METRICS)))
+    in_thread_order = results.transpose(*map(list(grid).index, names), -1)
     slices = 0
     for box in slicer.cut({name: range(counts[name]) for name in names}):
         places = tuple(slice(axis.start, axis.stop) for axis in box.values())
         axes = np.ix_(*(grid[name][axis] for name, axis in zip(names, places, strict=True)), np.zeros(1))
         layout = Layout(slicer.plan, job.market, dict(zip(names, axes, strict=False)))
-        part = in_thread_order[(slice(None), *places)]
+        part = in_thread_order[places]
         landing = part if part.flags.c_contiguous else np.empty(part.shape)
-        stages.simulate(stages.fill(layout), layout.threads(part.shape[1:]), _delay(job), landing)
+        stages.simulate(stages.fill(layout), layout.threads(part.shape[:-1]), _delay(job), landing)
         if landing is not part:
             part[...] = landing
         slices += 1
         advance(size(box))
     probe = Probe(tuple(stages.totals.values()), slices, stages.most_row_bytes, slicer.guard)
-    return results.reshape(len(METRICS), -1), probe
+    return results.reshape(-1, len(METRICS)), probe
 
 
 def trace(
@@ -74,7 +80,7 @@ def trace(
     layout, width = Layout(slicer.plan, job.market, values), assets * len(watched) + assets + 1
     _check_room(8 * bars * (layout.rows + count * width), slicer.guard, "the trace")
     rows, table = stages.fill(layout), layout.threads((count,))
-    metrics, tapes = np.empty((len(METRICS), count)), np.empty((count, bars - delay, width))
+    metrics, tapes = np.empty((count, len(METRICS))), np.empty((count, bars - delay, width))
     stages.simulate(rows, table, delay, metrics, tapes)
     account = np.zeros((count, assets + 1, bars))
     account[:, assets] = job.rules.capital
@@ -92,7 +98,7 @@ def choose_plan(
     """If the threads would spill registers, more of their work moves into rows."""
     policies: tuple[Policy, ...] = ("auto", "hoisted", "rows") if policy == "auto" else (policy,)
     for each in policies:
-        plan = make_plan(place(roots, counts, each, target.narrow))
+        plan = make_plan(place(tuple(roots), tuple(counts.items()), each, target.narrow))
         source = programs.generated_source(target, plan, assets, traced)
         if not programs.spills(target, source):
             break
@@ -114,17 +120,22 @@ def _prepare(
     if unknown := sorted({node.op for node in walk(roots)} - emitter.KNOWN_OPS):
         raise Unsupported("no-kernel", f"there is no kernel for {unknown[0]}")
     architecture = getattr(device, "architecture", "")
-    target = programs.Target(device.language, device.strict_options, device.kind == "gpu", job.narrow, architecture)
+    target = programs.Target(device.language, device.strict_options, device.like_gpu, job.narrow, architecture)
     plan, source = choose_plan(target, roots, counts, job.market.assets, policy, traced)
-    guard = min(device.free_memory() // 2, device.largest_allocation()) if guard is None else guard
-    slicer = Slicer(job, plan, guard, _MOST_WORK[device.kind])
+    spare = min(device.free_memory() // 2, device.largest_allocation())
+    guard = spare if guard is None else min(guard, spare)
+    work, threads = _GPU_LAUNCH if device.kind == "gpu" else _CPU_LAUNCH
+    # The threads' own numbers and results may take half of what is left.
+    numbers = 3 * len(plan.slots) * job.market.assets + len(METRICS)
+    room = min(spare // 2, _MOST_THREAD_BYTES) // (8 * numbers)
+    slicer = Slicer(job, plan, guard, min(max(work // job.market.close.size, threads), room))
     _check_room(slicer.row_bytes(dict.fromkeys(counts, range(1))), guard, "a slice of one combination")
     return slicer, Stages(device, job, target, source)
 
 
 def _check_room(needed: int, guard: int, what: str) -> None:
     if needed > guard:
-        raise Unsupported("memory", f"{what} needs {needed:,} bytes, and the device can spare {guard:,}")
+        raise Unsupported("memory", f"{what} needs {needed:,} bytes, and rows may take {guard:,}")
 
 
 def _delay(job: Job) -> int:

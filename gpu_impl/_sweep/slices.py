@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from kernelbite.gpu_impl._sweep.plan import Plan
-from kernelbite.strategy._job import METRICS, Job
+from kernelbite.strategy._job import Job
 
 Box = dict[str, range]
 """For each parameter, the places of some of its values."""
@@ -23,9 +23,8 @@ class Slicer:
     job: Job
     plan: Plan
     guard: int
-    """The bytes that rows may take. The threads' own numbers and results may take half as much."""
-    most_work: int
-    """Bars to simulate in one launch, so that progress shows and no driver's watchdog bites."""
+    """The bytes that rows may take."""
+    most_threads: int
 
     def row_bytes(self, box: Box) -> int:
         """No less than the rows will take."""
@@ -39,18 +38,12 @@ class Slicer:
 
     def cut(self, box: Box) -> Iterator[Box]:
         count = size(box)
-        if count > 1 and not self._fits(box, count):
+        if count > 1 and (count > self.most_threads or self.row_bytes(box) > self.guard):
             halves = (_halves(box, name) for name, places in box.items() if len(places) > 1)
             for half in min(halves, key=lambda pair: sum(map(self.row_bytes, pair))):
                 yield from self.cut(half)
         else:
             yield box
-
-    def _fits(self, box: Box, count: int) -> bool:
-        market = self.job.market
-        numbers = count * (3 * len(self.plan.slots) * market.assets + len(METRICS))
-        small = count * market.close.size <= self.most_work and 8 * numbers <= min(self.guard // 2, 2**30)
-        return small and self.row_bytes(box) <= self.guard
 
 
 def size(box: Box) -> int:

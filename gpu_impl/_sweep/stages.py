@@ -13,7 +13,8 @@ from kernelbite.gpu_impl._devices.guards import input_memory, output_memory
 from kernelbite.gpu_impl._devices.source import Source
 from kernelbite.gpu_impl._sweep import programs
 from kernelbite.gpu_impl._sweep.layout import STRETCH, Layout, Rows
-from kernelbite.strategy._job import METRICS, Floats, Job
+from kernelbite.gpu_impl._sweep.placement import HOISTABLE, SERIAL
+from kernelbite.strategy._job import Floats, Job
 
 _CPU_GROUP = 4
 
@@ -35,6 +36,7 @@ class Stages:
         self._group = programs.GPU_GROUP if target.gpu else _CPU_GROUP
         self.totals = {name: Stage(name) for name in ("hoist_fill", "derived_fill", "simulate")}
         self.most_row_bytes = 0
+        self._quotes = _quotes(job.market.close)
 
     def fill(self, layout: Layout) -> Memory:
         """Stages 1 and 2, as often as the windows nest."""
@@ -50,14 +52,14 @@ class Stages:
     def _fill(self, rows: Memory, some: Rows) -> None:
         (count, width), bars, what = some.table.shape, self._job.market.bars, some.fill.what
         if isinstance(what, str):
-            source = programs.hoist_source(self._target, what)
-            per_row = last = -(-bars // int(some.table[:, STRETCH].min()))
+            per_row = -(-bars // int(some.table[:, STRETCH].min()))
+            source, last = programs.hoist_source(self._target), [HOISTABLE.index(what), per_row]
         else:
-            source, per_row, last = self._generated, bars, what
+            source, per_row, last = self._generated, bars, [what]
         # A serial row is bound by latency, so few of them run fastest spread thinly over the device.
-        group = 2 if self._target.gpu and what in programs.SERIAL and count < 8192 else self._group
+        group = 2 if self._target.gpu and what in SERIAL and count < 8192 else self._group
         table = input_memory(self._device, some.table)
-        args = (rows, rows, np.int64(some.first), table, *map(np.int32, (width, count, bars, last)))
+        args = (rows, rows, np.int64(some.first), table, *map(np.int32, (width, count, bars, *last)))
         with self._timed(some.fill.kernel, source, count, count * bars * self._stored.itemsize):
             self._launch(source, some.fill.kernel, count * per_row, group, args)
 
@@ -65,17 +67,15 @@ class Stages:
         """Stage 3, into the C-contiguous `results` and `tapes`."""
         device, market, rules = self._device, self._job.market, self._job.rules
         count, width = table.shape
-        latest = np.maximum.accumulate(np.where(market.close > 0, np.arange(market.bars), 0), axis=1)
-        marks = np.fmax(np.take_along_axis(market.close, latest, axis=1), 0)
-        prices = [input_memory(device, np.ascontiguousarray(each.T[delay:])) for each in (market.close, marks)]
-        day_ends = input_memory(device, np.maximum(market.day_ends - delay, 0).astype(np.int32))
-        out = output_memory(device, count * len(METRICS) * 8, 8)
+        day_ends = np.maximum(market.day_ends - delay, 0).astype(np.int32)
+        out = output_memory(device, results.nbytes, 8)
         tape = output_memory(device, 0 if tapes is None else tapes.nbytes, 8)
-        costs = (1 + rules.slippage, 1 - rules.slippage, rules.fee, rules.capital, rules.days_per_year)
+        buying, selling = (1 + rules.slippage) * (1 + rules.fee), (1 - rules.slippage) * (1 - rules.fee)
         args = (
             *(rows, input_memory(device, table), np.int32(width), np.int32(count)),
-            *(*prices, day_ends, np.int32(len(market.day_ends)), *map(np.float64, costs)),
-            *(out, tape, np.int32(tape.nbytes // (8 * count))),
+            *(input_memory(device, self._quotes[delay:]), input_memory(device, day_ends), np.int32(len(day_ends))),
+            *map(np.float64, (buying, selling, rules.capital, rules.days_per_year)),
+            *(out, tape, np.int64(tape.nbytes // (8 * count))),
         )
         with self._timed("simulate", self._generated, count, out.nbytes):
             self._launch(self._generated, "simulate", count, self._group, args)
@@ -98,3 +98,12 @@ class Stages:
         stage.seconds += time.perf_counter() - start
         stage.rows += rows
         stage.bytes += nbytes
+
+
+def _quotes(close: Floats) -> Floats:
+    """[bar, asset]: the last close above 0, negated at a bar that has none. Before the first, it is 0."""
+    tradable = close > 0
+    if not tradable.all():
+        latest = np.maximum.accumulate(np.where(tradable, np.arange(close.shape[1]), 0), axis=1)
+        close = np.where(tradable, close, -np.fmax(np.take_along_axis(close, latest, axis=1), 0))
+    return np.ascontiguousarray(close.T)

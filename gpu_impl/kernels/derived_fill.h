@@ -2,7 +2,7 @@
 // `rows` and `out` are one buffer, of which the rows from `first` on are written and only earlier ones are read.
 KERNEL void derived_fill(GLOBAL const STORED *RESTRICT rows, GLOBAL STORED *RESTRICT out, i64 first,
                          GLOBAL const double *table, int width, int count, int bars, int formula) {
-    int row = THREAD_ID / bars;
+    i64 row = THREAD_ID / bars;
     if (row >= count) return;
     Inputs inputs = {table + row * width, rows};
     out[first * bars + THREAD_ID] = derive(formula, &inputs, THREAD_ID % bars);

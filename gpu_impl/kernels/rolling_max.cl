@@ -1,6 +1,5 @@
-#define ORIENTED(x) (-(x))
 #include "extreme.h"
 
 KERNEL void rolling_max(GLOBAL const double *RESTRICT x, GLOBAL double *RESTRICT out, i64 rows, int bars, int window) {
-    extremes(x, out, rows, bars, window);
+    extremes(x, out, rows, bars, window, true);
 }

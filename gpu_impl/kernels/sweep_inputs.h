@@ -20,11 +20,11 @@ FUNCTION Row take_row(Inputs *inputs) {
     return inputs->rows + (i64)take_number(inputs);
 }
 
-FUNCTION Window take_window(Inputs *inputs) {
-    int length = take_number(inputs);
-    int stretch = take_number(inputs);
-    Window window = {length, stretch, take_number(inputs)};
-    return window;
+// Structs come back through a pointer: Oclgrind cannot run a kernel that keeps a returned one in memory.
+FUNCTION void take_window(Inputs *inputs, Window *window) {
+    window->length = take_number(inputs);
+    window->stretch = take_number(inputs);
+    window->factor = take_number(inputs);
 }
 
 FUNCTION double at(Row x, int t) {

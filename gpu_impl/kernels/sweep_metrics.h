@@ -46,9 +46,8 @@ FUNCTION double raised(double base, double exponent) {
     return result;
 }
 
-// Metric n goes to out[n * count].
-FUNCTION void report(GLOBAL double *out, i64 count, Drawdown drawdown, Daily daily, int trades, int days,
-                     double capital, double year) {
+FUNCTION void report(GLOBAL double *out, Drawdown drawdown, Daily daily, int trades, int days, double capital,
+                     double year) {
     new_peak(&drawdown, MISSING);
     double growth = daily.equity / capital;
     double deepest = 1.0 - drawdown.kept;
@@ -66,5 +65,5 @@ FUNCTION void report(GLOBAL double *out, i64 count, Drawdown drawdown, Daily dai
         cagr / deepest,
     };
 #pragma unroll
-    for (int n = 0; n < METRICS; n++) out[n * count] = isfinite(metrics[n]) ? metrics[n] : MISSING;
+    for (int n = 0; n < METRICS; n++) out[n] = isfinite(metrics[n]) ? metrics[n] : MISSING;
 }

@@ -117,7 +117,7 @@ class _Series:
         self.rows: int = math.prod(self._x.shape[:-1]) if self.bars else 0
         if self.bars > _MOST_BARS:
             raise InputError(f"x has {self.bars:,} bars on its last axis, and the kernels take at most {_MOST_BARS:,}")
-        self.tuning = _GPU if self._call.device.kind == "gpu" else _CPU
+        self.tuning = _GPU if self._call.device.like_gpu else _CPU
 
     def capped(self, window: int) -> np.int32:
         """All windows longer than the series give the same result."""

@@ -31,7 +31,7 @@ def minus_signs(source, root, hints=()):
     ("python", "line", "column"),
     [
         ('S = """kernel void k(global int *x) { *x = x[1] - x[2];\n}"""', 1, 49),
-        ('import textwrap\nS = textwrap.dedent("""\n    kernel void k(global int *x) {\n      *x = x[1] - 3;\n    }""")',
+        ('import textwrap\nS = textwrap.dedent("""\n    kernel void k(global int *x){\n      *x = x[1] - 3;\n    }""")',
          4, 17),
         ('S = ("kernel void k(global int *x) {\\n"  # don\'t\n     "*x = x[1]"\n     " - 3; }")', 3, 8),
         ('B = """\nkernel void k(global T *x) {\n *x = x[1] - 3; }"""\nS = "#define T int\\n" + B', 3, 12),
