@@ -81,6 +81,12 @@ def positional_encoding(ops: Any, x: Array) -> Array:
     return ops.add(x, ops.constant(x, positions(*x.shape[-2:], x.dtype)))
 
 
+def unencoded(ops: Any, x: Array) -> Array:
+    """What has the gradient of `positional_encoding`, and costs no launch."""
+    arguments.check_matrices(REAL, x)
+    return x
+
+
 def layer_norm(ops: Any, x: Array, gain: Array, bias: Array, *, epsilon: float = EPSILON) -> Array:
     arguments.check_layer_norm(x, gain, bias)
     return ops.add(ops.multiply(ops.revin(x, epsilon)[0], gain), bias)

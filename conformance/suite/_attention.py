@@ -132,8 +132,8 @@ _DECLARED = [
         _MODULES,
         _encodings,
         Bound(ulps=0.5, absolute=lambda x: roundings(0.25, 1, x)),
-        kernels=("combine", "combine"),
-        bites=(["epsilon"], ["epsilon"]),
+        kernels=("combine", None),
+        bites=(["epsilon"], []),
     ),
     declare(
         "layer_norm",

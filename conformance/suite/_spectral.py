@@ -124,6 +124,8 @@ def _unnormalizings(of: Cases, *, is_complex: bool) -> Iterator[Case]:
     yield of.case("no-sigma", make(5, 2), make(5), of.reals([0, -2, _NAN, _INF, of.least]), checks=FORWARD)
     yield of.case("negative-sigma", make(2, 2), make(2), of.reals([-0.5, 0.5]))
     yield of.case("gaps", given([[1, _NAN, 3], [-_INF, 2, 0.3]]), given([_INF, 0.7]), of.reals([0.3, 1.7]))
+    if is_complex:
+        yield of.case("one-part", given([[complex(5, _NAN), 2j]]), given([complex(1, _INF)]), of.reals([0.3]))
 
 
 def _unnormalizing_error(y: Array, mean: Array, sigma: Array) -> Array:
@@ -198,7 +200,7 @@ _DECLARED = [
             partial(_normalizings, is_complex=is_complex),
             _normalizing_bounds(getattr(ordered, name)),
             kernels=("normalize_rows", "normalize_rows_backward"),
-            bites=(_GUARDED if is_complex else ["fmad"],) * 2,
+            bites=(["fmad", "nan-count"] if is_complex else ["fmad"],) * 2,
             strategy=drawn("z" if is_complex else "x"),
         )
         for name, is_complex in [("complex_normalize", True), ("revin", False)]
@@ -210,7 +212,7 @@ _DECLARED = [
             partial(_unnormalizings, is_complex=form == "z"),
             Bound(ulps=1, absolute=_unnormalizing_error),
             kernels=("unnormalize_rows", "unnormalize_rows_backward"),
-            bites=(_GUARDED if form == "z" else ["fmad"],) * 2,
+            bites=(["fmad", "nan-count"] if form == "z" else ["fmad"],) * 2,
             strategy=drawn(form, f"{form}1", "x1"),
         )
         for name, form in [("complex_unnormalize", "z"), ("revin_inverse", "x")]

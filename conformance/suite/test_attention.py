@@ -32,6 +32,9 @@ def test_complex_linear_backward_conjugates() -> None:
     x, weight, grad = _SINGLE.complexes([1 + 2j]), _SINGLE.complexes([[3 + 4j]]), _SINGLE.complexes([1j])
     for_x, for_weight = ops.complex_linear_backward(x, weight, grad=grad)
     expect([for_x[0], for_weight[0, 0]], [4 + 3j, 2 + 1j])
+    # An imaginary gradient leaves the real block that changes its sign at 0.
+    for_x, for_weight = ops.complex_linear_backward(x, weight, grad=grad + 1)
+    expect([for_x[0], for_weight[0, 0]], [7 - 1j, 3 - 1j])
 
 
 @pytest.mark.bites("linear-sums-one-too-many")

@@ -6,6 +6,8 @@ import mpmath
 import numpy as np
 import pytest
 
+from kernelbite.conformance import _checks
+from kernelbite.conformance._trial import Trial
 from kernelbite.conformance.suite._spectral import OPS
 from kernelbite.conformance.suite._spectral_cases import Cases, expect
 from kernelbite.gpu_impl._devices.choice import get_device
@@ -27,6 +29,15 @@ TestWeightedSum = OPS["weighted_sum"].tests()
 _SINGLE, _DOUBLE = Cases(np.float32), Cases(np.float64)
 _LONG = _DOUBLE.z(2, 256)
 _OTHER = _DOUBLE.z(2, 256)
+
+
+@pytest.mark.bites("epsilon")
+@pytest.mark.parametrize("name", ["complex_normalize", "revin", "complex_unnormalize", "revin_inverse"])
+def test_real_and_complex_rows_are_stored_to_the_bit(name: str) -> None:
+    """Each kernel serves a real op and a complex one, so neither op's own tests reach all of its stores."""
+    trial = Trial(OPS[name], next(case for case in OPS[name].cases if case.name == "small-float64"))
+    if finding := _checks.bar_by_bar(trial) or _checks.gradient(trial):
+        pytest.fail(finding, pytrace=False)
 
 
 @pytest.mark.bites("fft-reordering-overwrites")

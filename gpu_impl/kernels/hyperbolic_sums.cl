@@ -11,6 +11,6 @@ KERNEL void sum_stripes(GLOBAL const real *RESTRICT terms, GLOBAL real *head, GL
     real total = 0;
     for (int row = 0; row < STRIPE; row++) total += first + row < rows ? terms[row * columns] : 0;
     if (totals == columns) total = finite_or_zero(total);
-    if (THREAD_ID < split) head[THREAD_ID] = total;
-    else rest[THREAD_ID - split] = total;
+    GLOBAL real *place = THREAD_ID < split ? head + THREAD_ID : rest + (THREAD_ID - split);
+    *place = total;
 }

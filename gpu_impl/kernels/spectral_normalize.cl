@@ -29,7 +29,7 @@ FUNCTION Moments moments(LOCAL Scratch *scratch, GLOBAL const real *z, Row row, 
     m.centre = over(row_sum(scratch, row, sum), length);
     for (int i = row.first; i < row.end; i += row.lanes) {
         Pair d = minus(in_units(get_finite(z, i, row), m), m.centre);
-        squares = plus(squares, pair(d.re * d.re, d.im * d.im));
+        squares = plus_product(squares, d, d);
     }
     squares = row_sum(scratch, row, squares);
     least *= m.scale;
@@ -63,7 +63,7 @@ KERNEL void normalize_rows_backward(GLOBAL const real *RESTRICT z, GLOBAL const 
     for (int i = row.first; i < row.end; i += row.lanes) {
         Pair g = get(for_y, i, row), y = standard(get_finite(z, i, row), m);
         sum = plus(sum, g);
-        along = plus(along, pair(g.re * y.re, g.im * y.im));
+        along = plus_product(along, g, y);
     }
     Pair average = over(row_sum(&scratch, row, sum), length);
     along = row_sum(&scratch, row, along);
@@ -88,7 +88,7 @@ KERNEL void unnormalize_rows(GLOBAL const real *RESTRICT y, GLOBAL const real *R
     Pair shift = get_finite(mean, row.index, row);
     real gain = is_usable(sigma[row.index]) ? sigma[row.index] : 1;
     EAGERLY for (int i = row.first; i < row.end; i += row.lanes)
-        put(z, i, row, plus(times(get_finite(y, i, row), gain), shift));
+        put(z, i, row, plus_product(shift, get_finite(y, i, row), pair(gain, gain)));
 }
 
 KERNEL void unnormalize_rows_backward(GLOBAL const real *RESTRICT y, GLOBAL const real *RESTRICT mean,
@@ -104,7 +104,7 @@ KERNEL void unnormalize_rows_backward(GLOBAL const real *RESTRICT y, GLOBAL cons
         Pair g = get(for_z, i, row), value = get_finite(y, i, row);
         put(for_y, i, row, is_finite(get(y, i, row)) ? times(g, gain) : pair(0, 0));
         sum = plus(sum, g);
-        along = plus(along, pair(g.re * value.re, g.im * value.im));
+        along = plus_product(along, g, value);
     }
     sum = row_sum(&scratch, row, sum);
     along = row_sum(&scratch, row, along);

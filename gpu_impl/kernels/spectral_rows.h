@@ -76,6 +76,11 @@ FUNCTION Pair over(Pair z, real divisor) {
     return pair(z.re / divisor, z.im / divisor);
 }
 
+// Part by part. In one statement, so that PoCL too would fuse it if contraction were left on.
+FUNCTION Pair plus_product(Pair sum, Pair a, Pair b) {
+    return pair(sum.re + a.re * b.re, sum.im + a.im * b.im);
+}
+
 FUNCTION real inner(Pair a, Pair b) {
     return a.re * b.re + a.im * b.im;
 }

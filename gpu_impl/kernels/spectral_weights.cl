@@ -52,7 +52,7 @@ KERNEL void frequency_weight(GLOBAL const real *RESTRICT z, GLOBAL real *RESTRIC
 }
 
 KERNEL void frequency_weight_backward(GLOBAL const real *RESTRICT z, GLOBAL const real *RESTRICT for_weight,
-                                      GLOBAL real *RESTRICT for_z, ROWS, int harmonic) {
+                                      GLOBAL Pair *RESTRICT for_z, ROWS, int harmonic) {
     SHARED Scratch scratch;
     Row row = row_of(rows, length, lanes, is_complex);
     Spectrum s = spectrum(&scratch, z, row, length, harmonic);
@@ -61,12 +61,12 @@ KERNEL void frequency_weight_backward(GLOBAL const real *RESTRICT z, GLOBAL cons
         bool counted = bin == s.peak || (harmonic && (bin == 2 * s.peak || bin == 3 * s.peak));
         Pair slope = times(times(entry(s, i), s.scale), 2);
         if (!harmonic) modulus(entry(s, i), &slope);
-        put(for_z, i, row, times(times(slope, for_weight[row.index] * (counted - s.weight) / s.total), s.scale));
+        for_z[i] = times(times(slope, for_weight[row.index] * (counted - s.weight) / s.total), s.scale);
     }
 }
 
 FUNCTION Pair blend(Pair a, Pair b, real weight) {
-    return plus(times(a, weight), times(b, 1 - weight));
+    return plus_product(times(b, 1 - weight), a, pair(weight, weight));
 }
 
 KERNEL void weighted_sum(GLOBAL const real *RESTRICT a, GLOBAL const real *RESTRICT b,
@@ -89,7 +89,7 @@ KERNEL void weighted_sum_backward(GLOBAL const real *RESTRICT a, GLOBAL const re
         Pair g = get(grad, i, row), gap = minus(get(a, i, row), get(b, i, row));
         put(for_a, i, row, times(g, w));
         put(for_b, i, row, times(g, 1 - w));
-        along = plus(along, pair(g.re * gap.re, g.im * gap.im));
+        along = plus_product(along, g, gap);
     }
     along = row_sum(&scratch, row, along);
     if (row.leads) for_weight[row.index] = along.re + along.im;

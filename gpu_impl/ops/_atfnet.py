@@ -75,7 +75,7 @@ def positional_encoding(x: Any, *, device: str | None = None) -> Any:
 
 
 def positional_encoding_backward(x: Any, grad: Any, *, device: str | None = None) -> Gradients:
-    return _backward(wired.positional_encoding, [x], grad, device)
+    return _backward(wired.unencoded, [x], grad, device)
 
 
 def layer_norm(x: Any, gain: Any, bias: Any, epsilon: float = wired.EPSILON, *, device: str | None = None) -> Any:

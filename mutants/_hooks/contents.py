@@ -31,15 +31,30 @@ def constant_inputs(
             yield parameter.name, None if any(raw) else "0"
 
 
+def same_bits(program: Program, launch: Launch, one: Contents, other: Contents) -> bool:
+    """Any NaN equals any NaN: which operand's sign and payload it keeps is the compiler's choice."""
+    for left, right in _differing(program, launch, one, other):
+        if left.dtype.kind != "f":
+            return False
+        bits = f"u{left.itemsize}"
+        if not ((left.view(bits) == right.view(bits)) | (np.isnan(left) & np.isnan(right))).all():
+            return False
+    return True
+
+
 def largest_change(program: Program, launch: Launch, sound: Contents, mutated: Contents) -> float:
     """Relative to each value, or to its buffer's median size if that is more. No tolerance covers an infinite one."""
-    dtypes = {argument: one.dtype for one, argument in _arguments(program, launch) if isinstance(argument, Memory)}
-    changes = (
-        _change(*(_typed(side[memory], dtypes.get(memory, "u1")) for side in (sound, mutated)))
-        for memory in sound
-        if not np.array_equal(sound[memory], mutated[memory])
-    )
-    return max(changes, default=0.0)
+    return max((_change(*pair) for pair in _differing(program, launch, sound, mutated)), default=0.0)
+
+
+def _differing(
+    program: Program, launch: Launch, one: Contents, other: Contents
+) -> Iterator[tuple[NDArray[Any], NDArray[Any]]]:
+    dtypes = {argument: given.dtype for given, argument in _arguments(program, launch) if isinstance(argument, Memory)}
+    for memory in one:
+        if not np.array_equal(one[memory], other[memory]):
+            dtype = dtypes.get(memory, "u1")
+            yield _typed(one[memory], dtype), _typed(other[memory], dtype)
 
 
 def _change(sound: NDArray[Any], mutated: NDArray[Any]) -> float:

@@ -11,7 +11,7 @@ from kernelbite.core.errors import CompileError, KernelbiteError
 from kernelbite.gpu_impl._devices.device import Device, Launch
 from kernelbite.gpu_impl._devices.faults import is_listening
 from kernelbite.gpu_impl._devices.source import Source
-from kernelbite.mutants._hooks.contents import constant_inputs
+from kernelbite.mutants._hooks.contents import Contents, constant_inputs, same_bits
 from kernelbite.mutants._hooks.instrumented import UNLIMITED, Interrupted, Launcher, Words, memories
 from kernelbite.mutants._hooks.programs import Programs
 from kernelbite.mutants._messages import Sightings, Usage
@@ -45,19 +45,22 @@ class Observer:
         if not self.watching:
             plain()
             return
-        buffers = memories(launch)
+
+        def contents() -> Contents:
+            return {memory: device.download(memory) for memory in memories(launch)}
+
         if self.twice and not launch.opaque:
-            before = [device.download(memory) for memory in buffers]
+            before = contents()
             plain()
-            after = [device.download(memory) for memory in buffers]
+            after = contents()
         else:
-            before = after = []
+            before = after = {}
             device.module(launch.source)
             self._distrust(launch, "its launch cannot be repeated on the same inputs")
         program = self._program(device, launch.source)
 
         def run(switched: bool) -> Words:
-            for memory, content in zip(buffers, before, strict=False):
+            for memory, content in before.items():
                 device.write(memory, content)
             variant = self._launcher.variant(program, switched=switched, record=True)
             began = time.perf_counter()
@@ -74,18 +77,17 @@ class Observer:
             else:
                 if words[state.ECHO] != _CANARY + 1:
                     self._distrust(launch, "the canary did not come back")
-                elif not all(np.array_equal(device.download(m), a) for m, a in zip(buffers, after, strict=True)):
+                elif not same_bits(program, launch, after, contents()):
                     self._distrust(launch, "its output changes behind the switch")
         if words is None or launch.source.digest in self.sightings.singly:
             try:
                 words = run(switched=False)
             except CompileError as error:
                 self._give_up(KernelbiteError(f"cannot add loop budgets to {launch.kernel}: {error}"))
-        for memory, content in zip(buffers, after, strict=False):
+        for memory, content in after.items():
             device.write(memory, content)
         self._count(launch, words)
-        contents = (dict(zip(buffers, content, strict=False)) for content in (before, after))
-        for name, value in constant_inputs(program, launch, *contents):
+        for name, value in constant_inputs(program, launch, before, after):
             self.usage.inputs.setdefault((launch.kernel, name), set()).add(value)
 
     def _program(self, device: Device, source: Source) -> Program:
