@@ -1,24 +1,71 @@
 """A CSV file as arrays. It is read more strictly than a price file, so that no difference is tidied away."""
 
 import re
+from collections.abc import Iterator
+from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
 from numpy.typing import NDArray
 
 from kernelbite.apps._numbers import evident_decimal, has_unit, is_missing, is_number, parse_number, parse_plain
 from kernelbite.apps._rows import Row, filled, quote, split_rows, transpose
+from kernelbite.core.errors import InputError
 
 _INTEGER = re.compile(r"[-+]?\d{1,400}", re.ASCII)
 _HEX = re.compile(r"[-+]?0x[\da-f]+\.?[\da-f]*p[-+]?\d{1,4}", re.ASCII | re.IGNORECASE)
 _HEADER_REACH = 20
 
+PART_BYTES = 8 << 20
 
-def read_csv_arrays(path: Path, content: bytes) -> tuple[dict[str, NDArray[Any]], list[str]]:
-    """One array for each column, or one unnamed array if there are only numbers; and notes on the reading."""
-    rows, _ = split_rows(path, content)
+Arrays = dict[str, NDArray[Any]]
+
+
+@dataclass
+class _Reading:
+    """What the start of a file settles for the rest."""
+
+    header: list[str]
+    width: int
+    decimal: str | None = None
+
+
+def read_csv_parts(path: Path) -> Iterator[tuple[Arrays, list[str]]]:
+    """One array for each column, or one unnamed array if there are only numbers; and notes on the reading.
+
+    A large file comes in parts, which follow each other along the first axis.
+    """
+    with path.open("rb") as file:
+        content = _next_part(file)
+        rows, separator = split_rows(path, content)
+        reading, body, notes = _settle(path, rows)
+        first = _arrays(path, reading, body, notes)
+        before, content = content.count(b"\n"), _next_part(file)
+        yield first if content else {name: np.atleast_1d(x.squeeze()) for name, x in first.items()}, notes
+        while content:
+            arrays = _arrays(path, reading, split_rows(path, content, separator, before)[0], [], like=first)
+            if [x.dtype.kind for x in arrays.values()] != [x.dtype.kind for x in first.values()]:
+                raise InputError(
+                    f"{path} is read in parts, and in that from line {before + 1:,} a column holds another kind of "
+                    "value than before: text, or whole numbers past 2^53"
+                )
+            yield arrays, []
+            before, content = before + content.count(b"\n"), _next_part(file)
+
+
+def _next_part(file: BinaryIO) -> bytes:
+    """It ends with a line, outside quotes."""
+    lines = file.readlines(PART_BYTES)
+    quotes = sum(line.count(b'"') for line in lines)
+    while quotes % 2 and (line := file.readline()):
+        lines.append(line)
+        quotes += line.count(b'"')
+    return b"".join(lines)
+
+
+def _settle(path: Path, rows: list[Row]) -> tuple[_Reading, list[Row], list[str]]:
     start, headed = _start(rows)
     header, body = (rows[start].cells, rows[start + 1 :]) if headed else ([], rows[start:])
     notes = [f"{path}: the text above line {rows[start].line} is not compared"] if start else []
@@ -26,27 +73,37 @@ def read_csv_arrays(path: Path, content: bytes) -> tuple[dict[str, NDArray[Any]]
     if width > 1 and not any(any(row.cells[width - 1 :]) for row in rows[start:]):
         width -= 1
         notes.append(f"{path}: the last column is empty and is not compared")
-    columns = transpose(path, body, width)
-    decimal = evident_decimal(cell for cell in chain.from_iterable(columns) if not has_unit(cell))
-    if decimal == "," and evident_decimal(filter(parse_plain, chain.from_iterable(columns))) == ".":
-        decimal = "."
-    arrays = {}
+    return _Reading(header, width), body, notes
+
+
+def _arrays(path: Path, reading: _Reading, body: list[Row], notes: list[str], like: Arrays | None = None) -> Arrays:
+    """A column that is text in `like` stays text."""
+    columns = transpose(path, body, reading.width)
+    if reading.decimal is None:
+        reading.decimal = evident_decimal(cell for cell in chain.from_iterable(columns) if not has_unit(cell))
+        if reading.decimal == "," and evident_decimal(filter(parse_plain, chain.from_iterable(columns))) == ".":
+            reading.decimal = "."
+    arrays: Arrays = {}
     for n, cells in enumerate(columns):
-        name = header[n].removeprefix("#").strip() if header else ""
+        name = reading.header[n].removeprefix("#").strip() if reading.header else ""
         name = name or f"column {n + 1}"
         while name in arrays:
             name += f" (column {n + 1})"
-        values = [_number(cell, decimal) for cell in cells]
-        if None not in values:
+        values = [_number(cell, reading.decimal) for cell in cells]
+        if like and name in like and like[name].dtype.kind == "U":
+            arrays[name] = np.array(cells, str)
+        elif None not in values:
             arrays[name] = _numbers(cells, np.array(values, np.float64))
-            continue
-        arrays[name] = np.array(cells, str)
-        if any(map(is_number, cells[:1000])):
-            row = values.index(None)
-            notes.append(f"{path}, line {body[row].line:,}: {quote(cells[row])} makes {quote(name)} a column of text")
-    if not header and len({array.dtype for array in arrays.values()}) == 1:
-        return {"": np.atleast_1d(np.column_stack(list(arrays.values())).squeeze())}, notes
-    return arrays, notes
+        else:
+            arrays[name] = np.array(cells, str)
+            if any(map(is_number, cells[:1000])):
+                row = values.index(None)
+                where = f"{path}, line {body[row].line:,}"
+                notes.append(f"{where}: {quote(cells[row])} makes {quote(name)} a column of text")
+    if ("" in like) if like else not reading.header and len({array.dtype for array in arrays.values()}) == 1:
+        parts = list(arrays.values())
+        return {"": parts[0] if len(parts) == 1 else np.column_stack(parts)}
+    return arrays
 
 
 def _number(cell: str, decimal: str | None) -> float | None:

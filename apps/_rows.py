@@ -34,17 +34,20 @@ def read_bytes(path: Path) -> bytes:
     return content
 
 
-def split_rows(path: Path, content: bytes) -> tuple[list[Row], str]:
-    """The rows and their separator. Cells are stripped, and blank lines left out; a row of bare separators stays."""
+def split_rows(path: Path, content: bytes, separator: str = "", before: int = 0) -> tuple[list[Row], str]:
+    """The rows and their separator. Cells are stripped, and blank lines left out; a row of bare separators stays.
+
+    `content` may be a later part of the file, with so many lines `before` it.
+    """
     try:
         text = content.decode("utf-8-sig")
     except UnicodeDecodeError as error:
-        line = content.count(b"\n", 0, error.start) + 1
+        line = content.count(b"\n", 0, error.start) + 1 + before
         raise InputError(f"{path}, line {line:,}: this is not UTF-8 text. Save the table as UTF-8 CSV") from None
     if "\0" in text:
         raise InputError(f"{path} is binary, not UTF-8 text. Save the table as UTF-8 CSV")
     lines = ["\n" if _NOT_CONTENT.fullmatch(line) else line for line in io.StringIO(text, newline=None)]
-    separator = _separator(lines)
+    separator = separator or _separator(lines)
     if separator == " ":
         lines = [line.strip() + "\n" for line in lines]
     reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
@@ -52,13 +55,13 @@ def split_rows(path: Path, content: bytes) -> tuple[list[Row], str]:
     try:
         for cells in reader:
             if reader.line_num > line and lines[line - 1].count('"') % 2 and not _closes(lines, line, reader.line_num):
-                raise InputError(f"{path}, line {line:,}: a quote is opened and never closed")
+                raise InputError(f"{path}, line {line + before:,}: a quote is opened and never closed")
             if len(cells) > 1 or lines[line - 1].strip():
-                rows.append(Row(line, [cell.strip() for cell in cells]))
+                rows.append(Row(line + before, [cell.strip() for cell in cells]))
             line = reader.line_num + 1
     except csv.Error as error:
-        raise InputError(f"{path}, line {line:,}: {error}. Is a quote left open?") from None
-    if not rows:
+        raise InputError(f"{path}, line {line + before:,}: {error}. Is a quote left open?") from None
+    if not (rows or before):
         raise InputError(f"{path} is empty")
     return rows, separator
 

@@ -1,8 +1,24 @@
-"""`kernelbite check`."""
+"""`kernelbite check` and `kernelbite certify`."""
+
+import os
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from kernelbite.cli._options import Bars, DateOrder, Decimal, DeviceName, Keyword, Paths, choose_device, series_of
+from kernelbite.core.errors import InputError, KernelbiteError
+
+if TYPE_CHECKING:
+    from kernelbite.conformance._golden import Golden, Witness
+    from kernelbite.mutants._settings import Options
+
+Record = Annotated[
+    Path | None, typer.Option(metavar="FILE", help="Save the outputs as a golden file: .npz, or .json for hashes.")
+]
+Verify = Annotated[
+    Path | None, typer.Option(metavar="FILE", readable=False, help="Require the outputs of this golden file.")
+]
 
 
 def check(
@@ -13,13 +29,77 @@ def check(
     bars: Bars = None,
     decimal: Decimal = None,
     date_order: DateOrder = None,
+    record: Record = None,
+    verify: Verify = None,
 ) -> None:
     """Run the conformance tests."""
-    from kernelbite.conformance import _run
+    from kernelbite.conformance import _golden
+    from kernelbite.gpu_impl._devices.choice import get_device
+    from kernelbite.mutants._reports.tallies import count
     from kernelbite.mutants._settings import Options, find_project
 
     project = find_project(paths or [], context.obj)
+    if record and (record.is_dir() or not os.access(record.parent, os.W_OK)):
+        raise InputError(f"cannot write the golden file {record}")
+    golden = _golden.Golden(verify) if verify else None
+    files = [path for path in (record, verify) if path]
+    witness = _golden.Witness(keep=any([_golden.holds_arrays(path) for path in files]))  # noqa: C419  (it checks each)
     with series_of(bars, decimal, date_order) as series:
-        options = Options(project, choose_device(device), series, keyword, context.obj)
-        if not _run.check(["-q", "-rfEs", *options.selection, *options.series_arguments]):
-            raise typer.Exit(1)
+        passed = _passes(
+            Options(project, choose_device(device), series, keyword, context.obj), witness if files else None
+        )
+    if files and passed and not witness.outputs:
+        raise KernelbiteError("no test called assert_bit_identical or assert_within_ulps, so there are no outputs")
+    if golden is not None:
+        passed &= _agrees(golden, witness, whole=False)
+    if record and passed:
+        _golden.record(record, witness, str(get_device()))
+        typer.echo(f"recorded the outputs of {count(len(witness.outputs), 'test')} in {record}")
+    elif record:
+        typer.echo(f"{record} was not written, since the run failed")
+    raise typer.Exit(0 if passed else 1)
+
+
+def certify(device: DeviceName = None) -> None:
+    """Check that a device gives the same bits for all of kernelbite's kernels as every other has."""
+    from kernelbite.conformance._golden import Golden, Witness
+    from kernelbite.conformance._suite import HASHES, SUITE
+    from kernelbite.gpu_impl._devices.choice import get_device
+    from kernelbite.mutants._settings import Options, find_project
+
+    golden, witness = Golden(HASHES), Witness(keep=False)
+    passed = _passes(Options(find_project([str(SUITE)]), choose_device(device), extra=("-m", "not explores")), witness)
+    passed &= _agrees(golden, witness, whole=True)
+    typer.echo(f"{'Certified' if passed else 'Not certified'}: {get_device()}")
+    raise typer.Exit(0 if passed else 1)
+
+
+def _passes(options: "Options", witness: "Witness | None") -> bool:
+    from kernelbite.conformance import _run
+    from kernelbite.mutants._confirm import confirm
+    from kernelbite.mutants._reports.inert import log_line
+
+    failures = _run.check(["-q", "-rfEs", *options.selection, *options.series_arguments], [witness] if witness else [])
+    try:
+        for line in confirm(options, failures):
+            typer.echo(log_line(line))
+    except KernelbiteError as error:
+        typer.echo(log_line(f"the cause could not be confirmed: {error}"))
+    return not failures
+
+
+def _agrees(golden: "Golden", witness: "Witness", *, whole: bool) -> bool:
+    """With `whole`, a test that only one side has is a finding."""
+    from kernelbite.mutants._reports.inert import log_line
+    from kernelbite.mutants._reports.tallies import count, some
+
+    both, new, absent = golden.coverage(witness)
+    findings = golden.findings(witness)
+    lines = [line for finding in findings for line in f"DIFFERS {finding}".splitlines()]
+    for tests, fate in ((new, "not in the golden file"), (absent, "in the golden file, with no output in this run")):
+        lines += [f"{count(len(tests), 'test')} {fate}: {some(tests, 3)}"] if tests else []
+    lines.append(f"{len(both) - len(findings):,} of {count(len(both), 'test')} as recorded on {golden.device}")
+    typer.echo("\n".join(map(log_line, lines)))
+    if not both:
+        raise KernelbiteError("no test is in both the golden file and this run, so nothing was verified")
+    return not (findings or (whole and (new or absent)))

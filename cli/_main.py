@@ -6,11 +6,13 @@ from typing import Annotated
 
 import typer
 
-from kernelbite.cli._check import check
+from kernelbite.cli._check import certify, check
 from kernelbite.cli._devices import devices
 from kernelbite.cli._diff import diff
 from kernelbite.cli._embed import embed
 from kernelbite.cli._forecast import forecast
+from kernelbite.cli._init import init
+from kernelbite.cli._merge import merge
 from kernelbite.cli._mutate import gate, mutate
 from kernelbite.cli._sweep import sweep
 from kernelbite.core.errors import KernelbiteError
@@ -22,7 +24,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     epilog="Exit status: 0 fine; 1 a finding; 2 bad usage or input; 3 nothing could be judged.",
 )
-for command in (devices, check, mutate, gate, diff, sweep, embed, forecast):
+for command in (devices, init, check, mutate, gate, merge, certify, diff, sweep, embed, forecast):
     app.command()(command)
 
 

@@ -1,20 +1,32 @@
 """`kernelbite mutate` and `kernelbite gate`."""
 
 import inspect
+import math
+import re
 import signal
 import sys
 from collections.abc import Callable
-from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from kernelbite.cli._options import Bars, DateOrder, Decimal, DeviceName, Keyword, Paths, choose_device, series_of
+from kernelbite.cli._options import (
+    Bars,
+    DateOrder,
+    Decimal,
+    DeviceName,
+    Html,
+    Json,
+    Junit,
+    Keyword,
+    Markdown,
+    Paths,
+    Scheduler,
+    choose_device,
+    series_of,
+)
 from kernelbite.core.errors import InputError
 
-Json = Annotated[Path | None, typer.Option("--json", metavar="FILE", help="Write the report as JSON.")]
-Html = Annotated[Path | None, typer.Option(metavar="FILE", help="Write the report as one offline page.")]
-Markdown = Annotated[Path | None, typer.Option(metavar="FILE", help="Write a summary as Markdown.")]
 MinScore = Annotated[
     float | None,
     typer.Option(min=0, max=100, metavar="PERCENT", help="The score to reach. Default: the project's, else 100."),
@@ -42,7 +54,36 @@ Tolerance = Annotated[
 UpdateBaseline = Annotated[
     bool, typer.Option("--update-baseline", help="Record today's gaps, so that only new ones fail from now on.")
 ]
+Since = Annotated[
+    str | None, typer.Option(metavar="REF", help="Only the mutants that changes since this commit can affect.")
+]
+Shard = Annotated[str | None, typer.Option(metavar="K/N", help="Only the Kth of N parts, for `kernelbite merge`.")]
+Hunt = Annotated[
+    bool, typer.Option("--hunt", help="Search for inputs that catch the survivors of declared ops, and save them.")
+]
+HuntTime = Annotated[float, typer.Option(metavar="SECONDS", help="How long to search for each survivor.")]
 Quick = Annotated[bool, typer.Option("--quick", help="Stop after the bites marks and the catalogued bugs.")]
+
+
+_CLASHES = {
+    "--shard": ("--scheduler", "--hunt", "--only", "--update-baseline"),
+    "--scheduler": ("--hunt", "--list", "--update-baseline"),
+    "--hunt": ("--quick", "--list"),
+}
+
+
+def _refuse_clashes(flags: dict[str, object]) -> None:
+    for flag, others in _CLASHES.items():
+        for other in others:
+            if flags[flag] and flags[other]:
+                raise InputError(f"{flag} cannot be used with {other}")
+
+
+def _shard(text: str) -> tuple[int, int]:
+    match = re.fullmatch(r"(\d{1,6})/(\d{1,6})", text)
+    if not match or not 1 <= int(match[1]) <= int(match[2]):
+        raise InputError(f"--shard takes K/N with K from 1 to N, such as 2/3, not {text!r}")
+    return int(match[1]), int(match[2])
 
 
 def _command(name: str, summary: str) -> Callable[..., None]:
@@ -57,6 +98,7 @@ def _command(name: str, summary: str) -> Callable[..., None]:
         json: Json = None,
         html: Html = None,
         markdown: Markdown = None,
+        junit: Junit = None,
         min_score: MinScore = None,
         operator: Operators = None,
         kernel: Kernels = None,
@@ -67,6 +109,11 @@ def _command(name: str, summary: str) -> Callable[..., None]:
         skip_red: SkipRed = False,
         tolerance: Tolerance = None,
         update_baseline: UpdateBaseline = False,
+        since: Since = None,
+        shard: Shard = None,
+        scheduler: Scheduler = None,
+        hunt: Hunt = False,
+        hunt_time: HuntTime = 5,
         only: Only = None,
         listing: List = False,
         matrix: Matrix = False,
@@ -78,6 +125,7 @@ def _command(name: str, summary: str) -> Callable[..., None]:
         date_order: DateOrder = None,
     ) -> None:
         from kernelbite.cli._output import Destinations, run_and_print
+        from kernelbite.mutants._changes import changes_since
         from kernelbite.mutants._settings import Options, find_project
 
         if quick and (matrix or min_score is not None or sample):
@@ -88,15 +136,21 @@ def _command(name: str, summary: str) -> Callable[..., None]:
             raise InputError(f"--max-time is a number of seconds above 0, not {max_time:g}")
         if tolerance is not None and not 0 <= tolerance < 1:
             raise InputError(f"--tolerance is a relative error, from 0 to below 1, not {tolerance:g}")
+        if not 0 < hunt_time < math.inf:
+            raise InputError(f"--hunt-time is a number of seconds above 0, not {hunt_time:g}")
+        if shard is not None and not (json or listing):
+            raise InputError("--shard needs --json FILE, for `kernelbite merge` to judge")
+        flags = {"--shard": shard, "--scheduler": scheduler, "--hunt": hunt, "--only": only, "--list": listing}
+        _refuse_clashes(flags | {"--update-baseline": update_baseline, "--quick": quick})
         project = find_project(paths or [], context.obj)
-        destinations = Destinations(json, html, markdown)
+        destinations = Destinations(json, html, markdown, junit)
         # As an exception, the signal lets the workers and the temporary files be cleared away.
         signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
         shared = {"--device": device, "--bars": bars, "--decimal": decimal, "--date-order": date_order}
         with series_of(bars, decimal, date_order) as series:
             options = Options(
                 project,
-                choose_device(device),
+                choose_device(device) if scheduler is None else device or "",
                 series,
                 keyword,
                 context.obj,
@@ -117,9 +171,12 @@ def _command(name: str, summary: str) -> Callable[..., None]:
                 skip_red=skip_red,
                 tolerance=tolerance,
                 update_baseline=update_baseline,
+                changes=None if since is None else changes_since(since, project.root),
+                shard=None if shard is None else _shard(shard),
+                hunt=hunt_time if hunt else None,
                 replay_options=tuple(word for flag, value in shared.items() if value for word in (flag, str(value))),
             )
-            raise typer.Exit(run_and_print(options, destinations, listing=listing))
+            raise typer.Exit(run_and_print(options, destinations, listing=listing, scheduler=scheduler))
 
     if name != "gate":
         signature = inspect.signature(command)

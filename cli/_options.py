@@ -1,4 +1,4 @@
-"""The options that `check`, `mutate` and `gate` share."""
+"""The options that several commands share."""
 
 import contextlib
 import os
@@ -31,6 +31,12 @@ DeviceName = Annotated[
 Bars = Annotated[Path | None, typer.Option(metavar="FILE", readable=False, help="Add cases from this price file.")]
 Decimal = Annotated[str | None, typer.Option(metavar=".|,", help="The price file's decimal mark, if it is ambiguous.")]
 DateOrder = Annotated[str | None, typer.Option(metavar="dmy|mdy", help="The order in its dates, if it is ambiguous.")]
+
+Json = Annotated[Path | None, typer.Option("--json", metavar="FILE", help="Write the report as JSON.")]
+Html = Annotated[Path | None, typer.Option(metavar="FILE", help="Write the report as one offline page.")]
+Markdown = Annotated[Path | None, typer.Option(metavar="FILE", help="Write a summary as Markdown.")]
+Junit = Annotated[Path | None, typer.Option(metavar="FILE", help="Write the report as JUnit XML.")]
+Scheduler = Annotated[str | None, typer.Option(metavar="ADDRESS", help="Run on the workers of this Dask scheduler.")]
 
 _SERIES_TAKEN = 2
 

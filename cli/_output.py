@@ -9,10 +9,10 @@ from rich.console import Console
 
 from kernelbite.core._files import write_whole
 from kernelbite.core.errors import InputError, KernelbiteError
-from kernelbite.mutants import _engine
-from kernelbite.mutants._baseline import RedBaseline
-from kernelbite.mutants._model import Report
-from kernelbite.mutants._reports import github, page, stryker, terminal
+from kernelbite.mutants import _engine, _remote
+from kernelbite.mutants._clean import RedBaseline
+from kernelbite.mutants._model import Outcome, Report
+from kernelbite.mutants._reports import github, junit, page, stryker, terminal
 from kernelbite.mutants._reports.progress import progress
 from kernelbite.mutants._settings import Options
 
@@ -24,9 +24,14 @@ class Destinations:
     json: Path | None
     html: Path | None
     markdown: Path | None
+    junit: Path | None
+
+    @property
+    def paths(self) -> list[Path]:
+        return [path for path in (self.json, self.html, self.markdown, self.junit) if path is not None]
 
     def __post_init__(self) -> None:
-        paths = [path for path in (self.json, self.html, self.markdown) if path is not None]
+        paths = self.paths
         for path in paths:
             if path.is_dir():
                 raise InputError(f"cannot write the report to {path}: it is a folder")
@@ -40,6 +45,7 @@ class Destinations:
             (self.json, stryker.to_json),
             (self.html, page.to_html),
             (self.markdown, github.to_markdown),
+            (self.junit, junit.to_junit),
         ):
             try:
                 if path is not None:
@@ -48,12 +54,15 @@ class Destinations:
                 raise InputError(f"cannot write the report to {path}: {error.strerror}") from None
 
 
-def run_and_print(options: Options, destinations: Destinations, *, listing: bool) -> int:
+def run_and_print(options: Options, destinations: Destinations, *, listing: bool, scheduler: str | None) -> int:
     """Returns the exit status."""
-    console = Console()
+    found: Report | tuple[list[Outcome], dict[str, str]]
     try:
         with progress(Console(stderr=True)) as bar:
-            found = _engine.list_mutants(options, bar) if listing else _engine.run(options, bar)
+            if scheduler is not None:
+                found = _remote.run(options, scheduler, bar)
+            else:
+                found = _engine.list_mutants(options, bar) if listing else _engine.run(options, bar)
     except RedBaseline as error:
         error.exit_status = 1 if options.gate else 3
         raise
@@ -61,13 +70,19 @@ def run_and_print(options: Options, destinations: Destinations, *, listing: bool
         print("kernelbite: interrupted; the same command goes on from here", file=sys.stderr)
         return 130
     if not isinstance(found, Report):
-        terminal.print_list(*found, console)
+        terminal.print_list(*found, Console())
         return 0
-    terminal.print_report(found, console)
-    destinations.write(found)
-    if os.environ.get("GITHUB_ACTIONS") == "true":
-        _tell_github(found)
-    return found.exit_status
+    return deliver(found, destinations)
+
+
+def deliver(report: Report, destinations: Destinations) -> int:
+    """Returns the exit status."""
+    terminal.print_report(report, Console())
+    destinations.write(report)
+    # The merge tells of all shards at once.
+    if os.environ.get("GITHUB_ACTIONS") == "true" and (report.findings or not report.shard):
+        _tell_github(report)
+    return report.exit_status
 
 
 def _tell_github(report: Report) -> None:

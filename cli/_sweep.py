@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from kernelbite.cli._options import DateOrder, Decimal
+from kernelbite.cli._options import DateOrder, Decimal, Scheduler
 from kernelbite.core.errors import InputError
 
 if TYPE_CHECKING:
@@ -38,6 +38,7 @@ def sweep(
     device: Annotated[
         str | None, typer.Option(metavar="NAME", help="One of `kernelbite devices`, or ordered: the reference.")
     ] = None,
+    scheduler: Scheduler = None,
     max_memory: Annotated[
         float | None, typer.Option(metavar="MB", help="For rows on the device. At most half of what it has free.")
     ] = None,
@@ -98,9 +99,8 @@ def sweep(
         warnings.showwarning = lambda message, *_, **__: typer.echo(f"kernelbite: {message}", err=True)
         start, guard = time.perf_counter(), None if max_memory is None else round(max_memory * 1e6)
         with show.progress("Sweeping") as advance:
-            result = apps.sweep(
-                target, assets, values, days_per_year=days_per_year, max_memory=guard, progress=advance, **options
-            )
+            more: dict[str, Any] = {"days_per_year": days_per_year, "max_memory": guard, "scheduler": scheduler}
+            result = apps.sweep(target, assets, values, progress=advance, **more, **options)
         seconds, table = time.perf_counter() - start, result.table
         if out:
             with show.progress(f"Writing {out}") as advance:

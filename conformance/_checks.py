@@ -11,9 +11,11 @@ from numpy.typing import NDArray
 
 from kernelbite.conformance._bound import errors, outside, parts
 from kernelbite.conformance._case import copies, joins
+from kernelbite.conformance._causes import explain
 from kernelbite.conformance._compare import assert_bit_identical, difference, is_vacuous
 from kernelbite.conformance._gradient import Arrays
 from kernelbite.conformance._hints import hint
+from kernelbite.conformance._pairs import Pair
 from kernelbite.conformance._suite import SUITE
 from kernelbite.conformance._trial import Trial
 from kernelbite.gpu_impl._devices.choice import VARIABLE
@@ -136,7 +138,7 @@ def _differs(trial: Trial, number: int, actual: NDArray[Any], *, rerun: bool) ->
     found = difference(actual, trial.outputs[number])
     if found is None:
         return ""
-    lines = found.describe("bars")
+    lines = [*found.describe("bars"), f"  {explain(Pair(actual, trial.outputs[number]))}"]
     clue = "the first run gave the right bits: is there a race, or state kept between calls?"
     clue = clue if rerun else hint(trial, actual, trial.outputs[number], found)
     title = _title(trial, number)

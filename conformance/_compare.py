@@ -1,6 +1,7 @@
 """The two comparisons: the same bits, and within a number of ulps."""
 
 import math
+from collections.abc import Callable, Iterator
 from numbers import Real
 from typing import Any
 
@@ -8,11 +9,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kernelbite.conformance._arrays import is_bfloat16, to_numpy
+from kernelbite.conformance._causes import TURNED, explain, transposed
 from kernelbite.conformance._difference import Difference
+from kernelbite.conformance._pairs import Pair, Piece
 from kernelbite.conformance._ulps import ulp_distance
 from kernelbite.core.errors import InputError
 
-__all__ = ["Difference", "assert_bit_identical", "assert_within_ulps", "difference", "is_vacuous"]
+witnesses: list[Callable[[NDArray[Any], str | None], None]] = []
+"""Each is shown every `actual` that an assertion gets, with its label."""
 
 
 def assert_bit_identical(
@@ -24,13 +28,14 @@ def assert_bit_identical(
     fails unless `vacuous_ok`. `label` names `actual` in the failure.
     """
     __tracebackhide__ = True
-    got, want = to_numpy(actual), to_numpy(expected)
+    got, want = _witnessed(actual, label), to_numpy(expected)
     halves = _bfloat16(actual, got), _bfloat16(expected, want)
     if got.shape != want.shape or halves[0] != halves[1] or not _same_type(got, want):
         raise AssertionError(_mismatch(got, want, halves, label))
     found = difference(got, want, bfloat16=halves[0])
     if found is not None:
-        raise AssertionError(f"{label or 'actual'} differs from the reference " + "\n".join(found.describe()))
+        report = _report(found, Pair(got, want, halves[0]))
+        raise AssertionError(f"{label or 'actual'} differs from the reference {report}")
     if not vacuous_ok and is_vacuous(got):
         raise AssertionError(_vacuous(got, label))
 
@@ -47,7 +52,7 @@ def assert_within_ulps(
     __tracebackhide__ = True
     if isinstance(ulps, bool) or not isinstance(ulps, float | int | Real) or not 0 <= ulps < math.inf:
         raise InputError(f"ulps must be a finite number, 0 or more, not {ulps!r}")
-    got, want = to_numpy(actual), to_numpy(expected)
+    got, want = _witnessed(actual, label), to_numpy(expected)
     if got.dtype.kind not in "biufc":
         raise InputError(f"actual must hold floats, complex numbers, integers or bools, not {got.dtype}")
     halves = _bfloat16(actual, got), _bfloat16(expected, want)
@@ -57,12 +62,14 @@ def assert_within_ulps(
         distances = ulp_distance(got.ravel(), want.ravel(), bfloat16=halves[0])
         beyond = distances > ulps
         if beyond.any():
-            first = beyond.argmax()
-            found = Difference(beyond.reshape(got.shape), got.flat[first], want.flat[first], distances[beyond], halves)
+            found, at = Difference(got.shape, halves), np.flatnonzero(beyond)
+            found.add(Piece(at, got.flat[at], want.flat[at]), distances[beyond])
+            # Against a wider reference, a bound under half an ulp fails values that are correctly rounded.
+            pair = Pair(got, _rounded(want, got), halves[0] and halves[1])
+            told = any(pair.differing()) and halves[0] == halves[1]
+            report = _report(found, pair) if told else "\n".join(found.describe())
             bound = f"{ulps} {'ulp' if ulps == 1 else 'ulps'}"
-            raise AssertionError(
-                f"{label or 'actual'} is more than {bound} from the reference " + "\n".join(found.describe())
-            )
+            raise AssertionError(f"{label or 'actual'} is more than {bound} from the reference {report}")
     if not vacuous_ok and is_vacuous(got):
         raise AssertionError(_vacuous(got, label))
 
@@ -79,12 +86,26 @@ def difference(actual: object, expected: object, *, bfloat16: bool = False) -> D
         raise InputError(f"arrays of type {got.dtype} cannot be compared bit for bit: give arrays of numbers")
     if got.dtype == want.dtype and got.tobytes() == want.tobytes():
         return None
-    mask = np.asarray(_unequal(got, want))
-    if not mask.any():
-        return None
-    got, want = got[mask], want[mask]
-    distances = ulp_distance(got, want, bfloat16=bfloat16) if got.dtype.kind in "biufc" else None
-    return Difference(mask, got[0], want[0], distances, (bfloat16, bfloat16))
+    return scan(Pair(got, want, bfloat16))
+
+
+def scan(pair: Pair, ulps: float | None = None) -> Difference | None:
+    """Where the bits differ; with `ulps`, where numbers are further apart than that."""
+    found = Difference(pair.actual.shape, (pair.bfloat16, pair.bfloat16))
+    for piece, distances in measured(pair):
+        if ulps is not None and distances is not None:
+            beyond = distances > ulps
+            piece, distances = Piece(*(part[beyond] for part in piece)), distances[beyond]
+        if len(piece.at):
+            found.add(piece, distances)
+    return found if found.count else None
+
+
+def measured(pair: Pair) -> Iterator[tuple[Piece, NDArray[np.float64] | None]]:
+    """The differences with their distances in ulps, if they are of numbers."""
+    for piece in pair.differing():
+        numbers = piece.actual.dtype.kind in "biufc"
+        yield piece, ulp_distance(piece.actual, piece.expected, bfloat16=pair.bfloat16) if numbers else None
 
 
 def is_vacuous(array: NDArray[Any]) -> bool:
@@ -97,15 +118,20 @@ def is_vacuous(array: NDArray[Any]) -> bool:
     return bool(np.isnan(array.real).all() and (array.dtype.kind != "c" or np.isnan(array.imag).all()))
 
 
-def _unequal(got: NDArray[Any], want: NDArray[Any]) -> Any:
-    if got.dtype.kind == "c":
-        return _unequal(got.real, want.real) | _unequal(got.imag, want.imag)
-    if got.dtype.kind == "f":
-        with np.errstate(invalid="ignore"):
-            return ((got != want) | (np.signbit(got) != np.signbit(want))) & ~(np.isnan(got) & np.isnan(want))
-    if got.dtype.kind in "mM":
-        return got.view(np.int64) != want.view(np.int64)
-    return got != want
+def _witnessed(actual: object, label: str | None) -> NDArray[Any]:
+    got = to_numpy(actual)
+    for witness in witnesses:
+        witness(got, label)
+    return got
+
+
+def _report(found: Difference, pair: Pair) -> str:
+    return "\n".join([*found.describe(), f"  {explain(pair)}"])
+
+
+def _rounded(want: NDArray[Any], like: NDArray[Any]) -> NDArray[Any]:
+    with np.errstate(all="ignore"):
+        return want.astype(like.dtype, copy=False)
 
 
 def _bfloat16(array: object, host: NDArray[Any]) -> bool:
@@ -128,7 +154,8 @@ def _wide_enough(got: NDArray[Any], want: NDArray[Any], halves: tuple[bool, bool
 
 def _mismatch(got: NDArray[Any], want: NDArray[Any], halves: tuple[bool, bool], label: str | None) -> str:
     if got.shape != want.shape:
-        return f"{label or 'actual'} has shape {got.shape}, expected shape {want.shape}"
+        shapes = f"{label or 'actual'} has shape {got.shape}, expected shape {want.shape}"
+        return shapes + (f"\n  {TURNED}" if got.dtype.kind in "iufc" and transposed(got, want) else "")
     types = ["bfloat16" if half else array.dtype for array, half in zip((got, want), halves, strict=True)]
     return f"{label or 'actual'} has dtype {types[0]}, expected dtype {types[1]}"
 

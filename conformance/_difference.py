@@ -1,47 +1,49 @@
 """Where two arrays differ, and the words for it."""
 
+import math
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from kernelbite.conformance._pairs import Piece
 
-@dataclass(frozen=True, eq=False)
+
+@dataclass(eq=False)
 class Difference:
-    """Two arrays of one shape that differ somewhere."""
+    """Two arrays of one shape. Their differences are added a piece at a time, in C order."""
 
-    mask: NDArray[np.bool_]
-    """True where they differ, in the arrays' shape."""
-    actual: Any
-    """The first value that differs; `expected` is its counterpart."""
-    expected: Any
-    distances: NDArray[np.float64] | None
-    """In ulps, one for each difference, in C order. None for what is not a number."""
+    shape: tuple[int, ...]
     bfloat16: tuple[bool, bool] = (False, False)
     """Whether `actual` and `expected` are bfloat16 values, held as float32."""
-
-    @property
-    def count(self) -> int:
-        return int(np.count_nonzero(self.mask))
+    count: int = 0
+    index: tuple[int, ...] = ()
+    """Of the first difference, as are `actual`, `expected` and `ulps`."""
+    actual: Any = None
+    expected: Any = None
+    ulps: float | None = None
+    """None for what is not a number."""
+    worst: tuple[float, tuple[int, ...]] = (0.0, ())
+    """The largest finite distance in ulps, and its index."""
+    unbounded: int = 0
+    """How many have a NaN or an infinity on one side only."""
 
     @property
     def total(self) -> int:
-        return self.mask.size
+        return math.prod(self.shape)
 
-    @property
-    def index(self) -> tuple[int, ...]:
-        """Of the first difference."""
-        return self._index(0)
-
-    @property
-    def ulps(self) -> float | None:
-        """At the first difference."""
-        return None if self.distances is None else float(self.distances[0])
-
-    @property
-    def largest_ulps(self) -> float | None:
-        return None if self.distances is None else float(self.distances.max())
+    def add(self, piece: Piece, distances: NDArray[np.float64] | None) -> None:
+        if not self.count:
+            self.index, self.actual, self.expected = self._index(piece.at[0]), piece.actual[0], piece.expected[0]
+            self.ulps = None if distances is None else float(distances[0])
+            self.worst = 0.0, self.index
+        self.count += len(piece.at)
+        if distances is not None:
+            finite = np.where(np.isfinite(distances), distances, 0)
+            if finite.max() > self.worst[0]:
+                self.worst = float(finite.max()), self._index(piece.at[finite.argmax()])
+            self.unbounded += int(np.isinf(distances).sum())
 
     def describe(self, noun: str = "elements", *, sides: tuple[str, str] = ("got", "expected")) -> list[str]:
         """Lines to follow "X differs from Y ": the count, then indented detail. `noun` is a plural in -s."""
@@ -52,18 +54,14 @@ class Difference:
             f"at {self.count:,} of {self.total:,} {noun}",
             f"  first at {_position(self.index, noun)}: {values}{self._gap()}",
         ]
-        if self.distances is not None:
-            finite = np.where(np.isfinite(self.distances), self.distances, 0)
-            worst = int(finite.argmax())
-            if worst:
-                lines.append(f"  largest at {_position(self._index(worst), noun)}: {self._apart(finite[worst])}")
-            unbounded = int(np.isinf(self.distances).sum())
-            if unbounded and self.count > 1:
-                lines.append(f"  a NaN or an infinity on one side only at {unbounded:,} of them")
+        if self.worst[1] != self.index:
+            lines.append(f"  largest at {_position(self.worst[1], noun)}: {self._apart(self.worst[0])}")
+        if self.unbounded and self.count > 1:
+            lines.append(f"  a NaN or an infinity on one side only at {self.unbounded:,} of them")
         return lines
 
-    def _index(self, nth: int) -> tuple[int, ...]:
-        return tuple(int(i) for i in np.unravel_index(np.flatnonzero(self.mask)[nth], self.mask.shape))
+    def _index(self, at: np.intp) -> tuple[int, ...]:
+        return tuple(int(i) for i in np.unravel_index(at, self.shape))
 
     def _gap(self) -> str:
         if self.ulps is None or self.ulps == np.inf or isinstance(self.actual, np.bool_):

@@ -4,16 +4,18 @@ import functools
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import pytest
 from numpy.typing import NDArray
 
-from kernelbite.conformance import _checks
+from kernelbite.conformance import _checks, _quarry
 from kernelbite.conformance._bound import Bound
 from kernelbite.conformance._case import CHECKS, Case, joins
 from kernelbite.conformance._gradient import Gradient
 from kernelbite.conformance._plugin import SERIES, mark_fault
+from kernelbite.conformance._saved import FOLDER, read_cases
 from kernelbite.conformance._trial import Trial
 from kernelbite.core.errors import InputError
 
@@ -94,10 +96,15 @@ class Op:
             _check_names(self.name, [*self.cases, *cases])
             return [Trial(self, case, from_series=True) for case in cases]
 
+        @functools.cache
+        def saved(folder: Path) -> list[Trial]:
+            return [Trial(self, case) for case in read_cases(folder / FOLDER / self.name)]
+
         def pytest_generate_tests(_: object, metafunc: pytest.Metafunc) -> None:
             check = metafunc.function.__name__.removeprefix("test_")
             if check in CHECKS:
-                trials = fixed + (from_series(metafunc.config) if check in _SERIES_CHECKS else [])
+                trials = fixed + saved(metafunc.definition.path.parent)
+                trials += from_series(metafunc.config) if check in _SERIES_CHECKS else []
                 trials = [trial for trial in trials if _joins(trial.case, check)]
                 metafunc.parametrize("trial", trials, ids=[trial.case.name for trial in trials])
 
@@ -117,9 +124,12 @@ def _case_test(check: Callable[[Trial], str]) -> Callable[..., None]:
 def _search_test(op: Op) -> Callable[..., None]:
     def test(self: object) -> None:
         __tracebackhide__ = True
-        from kernelbite.conformance._search import search
+        from kernelbite.conformance._search import hunt, search
 
-        search(op)
+        if chase := _quarry.current():
+            hunt(op, *chase)
+        else:
+            search(op)
 
     return test
 

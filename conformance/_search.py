@@ -1,7 +1,9 @@
-"""Hypothesis's search for a case that breaks an op's bits or its bound."""
+"""Hypothesis's search for a case that breaks an op's bits or its bound, or that catches a mutant."""
 
+import contextlib
 import dataclasses
 import hashlib
+import time
 from typing import TYPE_CHECKING
 
 import hypothesis
@@ -11,7 +13,10 @@ from hypothesis import strategies as st
 from kernelbite.conformance import _checks
 from kernelbite.conformance._case import Case, joins
 from kernelbite.conformance._compare import is_vacuous
+from kernelbite.conformance._quarry import Quarry
+from kernelbite.conformance._saved import FOLDER, as_json, from_json, read_cases
 from kernelbite.conformance._trial import Trial
+from kernelbite.core._files import write_whole
 from kernelbite.core.errors import InputError
 
 if TYPE_CHECKING:
@@ -21,9 +26,7 @@ if TYPE_CHECKING:
 def search(op: "Op") -> None:
     """Raise `AssertionError` on the smallest failing case found. Hypothesis's profile says how long to look."""
     __tracebackhide__ = True
-    strategy = op.strategy() if callable(op.strategy) else op.strategy
-    if not isinstance(strategy, st.SearchStrategy):
-        raise InputError(f"{op.name}: strategy is a Hypothesis strategy of cases, not a {type(strategy).__name__}")
+    strategy = _strategy(op)
     telling = 0
 
     def try_case(case: Case) -> None:
@@ -54,3 +57,58 @@ def search(op: "Op") -> None:
     patient(hypothesis.given(strategy)(try_case))()
     if not telling:
         raise AssertionError(f"every case drawn for {op.name} gave an empty or all-NaN output, which shows nothing")
+
+
+class _TimeIsUp(BaseException):
+    """No `Exception`, which Hypothesis would take for a failing case."""
+
+
+def hunt(op: "Op", quarry: Quarry, planted: bool) -> None:
+    """Raise `AssertionError` if a case tells the kernel as it now is from `ordered`, and leave that case in a file.
+
+    A mutant may end the process, so until one has failed, each case is written down before it is tried.
+    """
+    __tracebackhide__ = True
+    folder, deadline = quarry.folder / op.name, time.monotonic() + quarry.seconds
+    path, finding = folder / f"{quarry.mutant}.json", ""
+    folder.mkdir(parents=True, exist_ok=True)
+
+    def try_case(drawn: Case) -> None:
+        nonlocal finding
+        if planted and time.monotonic() > deadline:
+            raise _TimeIsUp
+        # As it will be when it is read back.
+        content = as_json(drawn)
+        trial = Trial(op, from_json(content, "drawn"), on_disk=False)
+        if planted and not finding:
+            write_whole(path, content)
+        if found := _checks.memory(trial):
+            finding = found
+            write_whole(path, content)
+            raise AssertionError(found)
+
+    if not planted:
+        try_case(from_json(path.read_bytes(), "found"))
+        return
+    settings = hypothesis.settings(
+        max_examples=10**9,
+        database=None,
+        deadline=None,
+        report_multiple_bugs=False,
+        phases=[hypothesis.Phase.generate, hypothesis.Phase.shrink],
+        suppress_health_check=list(hypothesis.HealthCheck),
+    )
+    with contextlib.suppress(_TimeIsUp, hypothesis.errors.Flaky):
+        # One case often catches many mutants.
+        for earlier in read_cases(quarry.folder / FOLDER / op.name):
+            try_case(earlier)
+        hypothesis.seed(quarry.mutant)(settings(hypothesis.given(_strategy(op))(try_case)))()
+    if finding:
+        raise AssertionError(finding)
+
+
+def _strategy(op: "Op") -> st.SearchStrategy[Case]:
+    strategy = op.strategy() if callable(op.strategy) else op.strategy
+    if not isinstance(strategy, st.SearchStrategy):
+        raise InputError(f"{op.name}: strategy is a Hypothesis strategy of cases, not a {type(strategy).__name__}")
+    return strategy

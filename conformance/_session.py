@@ -1,4 +1,4 @@
-"""What a pytest run gets under `check`, `mutate` and `gate`, and never under plain pytest."""
+"""What a pytest run gets under `check`, `mutate` and `gate`, and never under plain pytest. PYTEST_DONT_REWRITE"""
 
 import os
 import sys
@@ -33,6 +33,12 @@ class DeviceSession:
                 from kernelbite.gpu_impl._devices.oclgrind import report_news
 
                 report_news()
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_load_initial_conftests(early_config: pytest.Config) -> None:
+    """`check` names this module with -p, which reaches xdist's workers too."""
+    early_config.pluginmanager.register(DeviceSession())
 
 
 def obstacle_in(call: pytest.CallInfo[Any]) -> KernelbiteError | None:

@@ -4,6 +4,8 @@ from pathlib import Path
 
 # Not resolved: a strict editable install is a tree of links, and only there does the suite have its import name.
 SUITE = Path(__file__).absolute().parent / "suite"
+HASHES = SUITE / "hashes.json"
+"""What every device must give. `kernelbite check --record` writes it."""
 
 
 def suite_arguments() -> list[str]:

@@ -1,32 +1,20 @@
-"""The clean run, and the mutants that it shows each test to reach."""
+"""What the clean run showed, and the mutants that each test reaches."""
 
-import itertools
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Collection
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from kernelbite.core.errors import KernelbiteError
-from kernelbite.mutants._hooks.programs import load_program
-from kernelbite.mutants._messages import CleanRun, Collected, Limits, Sightings, Survey
+from kernelbite.mutants._messages import CleanRun, Collected, Limits, Sightings
 from kernelbite.mutants._model import Mutant
 from kernelbite.mutants._patches import Patch
-from kernelbite.mutants._pool import Pool
-from kernelbite.mutants._reports.progress import Progress
-from kernelbite.mutants._reports.tallies import count, some
 from kernelbite.mutants._sites.program import Program
 from kernelbite.mutants._stored import Bug
 
-_FAILURES_SHOWN = 3
-_FAILURES_NAMED = 20
 _LEAST_SECONDS = 10.0
 _LEAST_ITERATIONS = 10_000
 _SLACK = 20
 """Under a mutant, a test may take this many times the seconds and loop iterations that it took clean."""
-
-
-class RedBaseline(KernelbiteError):
-    """Tests fail with no mutant planted. To the gate that is a finding; `mutate` cannot judge."""
 
 
 @dataclass
@@ -54,6 +42,12 @@ class Baseline:
     runs: dict[str, CleanRun]
     sightings: Sightings
     programs: dict[str, Program]
+    searches: dict[str, Collected]
+    """The tests that explore."""
+    whole: bool
+    """Every test was run."""
+    affected: set[Path] | None = None
+    """With `--since`, the files whose mutants are tried."""
 
     def limits(self, test: str) -> Limits:
         run = self.runs[test]
@@ -97,56 +91,3 @@ class Baseline:
 
 def _reached(probes: tuple[int, ...], hit: set[int] | None) -> bool:
     return hit is not None and (not probes or not hit.isdisjoint(probes))
-
-
-def take_baseline(pool: Pool, folder: Path, bar: Progress, *, explore: bool, skip_red: bool) -> Baseline:
-    """With `explore`, the tests that search at random are run too, though they meet no mutant."""
-    bar.phase("Collecting tests")
-    collections = [tests for _, tests in pool.each(pool.collected, range(pool.jobs))]
-    if any({test.id for test in tests} != {test.id for test in collections[0]} for tests in collections):
-        raise KernelbiteError("the baseline is flaky: two processes collected tests of different names")
-    tests = {test.id: test for test in collections[0] if explore or not test.explores}
-    if not tests:
-        ((_, (_, seen)),) = pool.each(pool.survey, [Survey(())])
-        raise KernelbiteError("\n  ".join(["no test was collected", *sorted(seen.notes)]))
-    # Neighbours go to one worker together, since they share fixtures and programs.
-    groups = itertools.groupby(tests.values(), key=lambda test: test.function.rpartition("::")[0])
-    surveys = [Survey(tuple(test.id for test in group)) for _, group in groups]
-    bar.phase("Running the tests with no mutant", len(tests))
-    runs: dict[str, CleanRun] = {}
-    sightings = Sightings()
-    for _, (answers, seen) in pool.each(pool.survey, surveys):
-        sightings.add(seen)
-        for run in answers:
-            runs[run.test] = run
-            bar.advance()
-    in_order = [runs[test] for test in tests]
-    if not skip_red:
-        _require_green(in_order)
-    elif red := [run.test for run in in_order if run.failure]:
-        sightings.notes.add(f"{count(len(red), 'red or flaky test')} left out: {some(red, _FAILURES_NAMED)}")
-    for reason, skipped in Counter(run.skipped for run in in_order if run.skipped).items():
-        sightings.notes.add(f"{skipped:,} skipped: {reason}")
-    runs = {run.test: run for run in in_order if not (run.skipped or run.failure or tests[run.test].explores)}
-    for run in runs.values():
-        run.usage.add(sightings.at_import)
-    if not any(run.usage.launches for run in runs.values()):
-        why = "no kernel was seen: no test launched one through pyopencl.Program, cupy.RawKernel or cupy.RawModule"
-        unhooked = [f"cannot be hooked: {name}" for name in sorted(sightings.foreign)]
-        raise KernelbiteError("\n  ".join([why, *unhooked, *sorted(sightings.notes)]))
-    programs = {digest: load_program(folder, digest) for digest in sightings.devices}
-    return Baseline({test: tests[test] for test in runs}, runs, sightings, programs)
-
-
-def _require_green(runs: list[CleanRun]) -> None:
-    red = [run for run in runs if run.failure and not run.flaky]
-    flaky = [run for run in runs if run.flaky]
-    if not (bad := red or flaky):
-        return
-    how = "red: {:,} of {:,} tests fail" if red else "flaky: {:,} of {:,} tests pass in one run and fail in another"
-    lines = [f"the baseline is {how.format(len(bad), len(runs))}, with no mutant planted"]
-    lines += [f"\n{run.test}\n{run.failure}" for run in bad[:_FAILURES_SHOWN]]
-    if others := [run.test for run in bad[_FAILURES_SHOWN:]]:
-        lines.append("\nand:\n  " + some(others, _FAILURES_NAMED, "\n  "))
-    lines.append("\n--skip-red leaves such tests out")
-    raise (RedBaseline if red else KernelbiteError)("\n".join(lines))

@@ -1,6 +1,7 @@
 """A whole run, from the options to the report."""
 
 import contextlib
+import dataclasses
 import hashlib
 import math
 import os
@@ -13,15 +14,20 @@ from kernelbite.conformance._plugin import GATE_VARIABLE
 from kernelbite.gpu_impl._devices import pocl
 from kernelbite.gpu_impl._devices.choice import VARIABLE, get_device
 from kernelbite.mutants._audit import audit, unhooked
-from kernelbite.mutants._baseline import Baseline, Target, take_baseline
+from kernelbite.mutants._baseline import Baseline, Target
+from kernelbite.mutants._clean import CleanRuns
+from kernelbite.mutants._hunt import hunt
+from kernelbite.mutants._inputs import digest
 from kernelbite.mutants._judge import Judge, Request
 from kernelbite.mutants._ledger import Ledger
 from kernelbite.mutants._messages import Setup, Until
-from kernelbite.mutants._model import MISSED, OUT_OF_TIME, Outcome, Report, Verdict
+from kernelbite.mutants._model import MISSED, OUT_OF_TIME, Outcome, Report, Shard, Verdict
 from kernelbite.mutants._pool import Pool
 from kernelbite.mutants._proofs import Prover
 from kernelbite.mutants._ratchet import Ratchet
+from kernelbite.mutants._reach import Reach
 from kernelbite.mutants._reports.progress import Progress
+from kernelbite.mutants._reports.tallies import count, some
 from kernelbite.mutants._selection import Selection
 from kernelbite.mutants._settings import Options
 
@@ -36,6 +42,16 @@ def run(options: Options, bar: Progress) -> Report:
         with contextlib.closing(Ledger(baseline, _run_key(options), folder, reuse=reuse)) as ledger:
             judge = Judge(baseline, pool, ledger, began + (options.max_time or math.inf))
             report = _judge_all(options, selection, baseline, judge, bar)
+        saved = hunt(options.hunt, report, baseline, pool, folder, bar) if options.hunt else []
+    if saved:
+        # The saved cases are tests like any other, and must earn their verdicts in a run of their own.
+        missed = sum(report.counts[verdict] for verdict in MISSED)
+        report = run(dataclasses.replace(options, hunt=None), bar)
+        caught = missed - sum(report.counts[verdict] for verdict in MISSED)
+        cases = f"{count(len(saved), 'case')} saved in {some({str(path.parent.parent) for path in saved}, 3)}"
+        report.notes.append(f"the hunt caught {caught:,} of {missed:,} missed mutants, with {cases}")
+        report.seconds = time.monotonic() - began
+        return report
     if known is not None:
         _ratchet(options, known, report, selection)
     if ledger.reused:
@@ -51,13 +67,21 @@ def list_mutants(options: Options, bar: Progress) -> tuple[list[Outcome], dict[s
     selection = Selection(options)
     with _clean_run(options, bar) as (_, baseline, _):
         selection.choose(baseline)
-    chosen = selection.sampled(selection.chosen)
+    chosen = selection.in_shard(selection.sampled(selection.chosen))
     bar.say("Audit of the clean run", audit(baseline, chosen, jobs=options.workers, schemata=options.schemata))
     return [_unjudged(target, Verdict.NOT_RUN) for target in chosen], selection.files
 
 
 @contextlib.contextmanager
 def _clean_run(options: Options, bar: Progress) -> Iterator[tuple[Pool, Baseline, Path]]:
+    with workers(options, options.planted) as (pool, folder):
+        clean = CleanRuns(pool, folder, bar, explore=options.gate, skip_red=options.skip_red)
+        yield pool, _take_baseline(options, clean, Reach(options, clean.tests, folder)), folder
+
+
+@contextlib.contextmanager
+def workers(options: Options, operators: tuple[str, ...]) -> Iterator[tuple[Pool, Path]]:
+    """A pool, and the run's temporary folder."""
     pocl.before_loading()  # so that every worker shares one cache of PoCL's
     with tempfile.TemporaryDirectory(prefix="kernelbite-", ignore_cleanup_errors=True) as name:
         folder = Path(name).resolve()
@@ -68,24 +92,42 @@ def _clean_run(options: Options, bar: Progress) -> Iterator[tuple[Pool, Baseline
             *options.selection,
             *options.series_arguments,
         )
-        setup = Setup(arguments, options.scope, folder, options.schemata, options.planted, options.skip_red)
+        setup = Setup(arguments, options.scope, folder, options.schemata, operators, options.skip_red)
         environment = {VARIABLE: options.device, GATE_VARIABLE: "1", **get_device(options.device).single_threaded()}
         with Pool(setup, options.workers, environment) as pool:
-            yield pool, take_baseline(pool, folder, bar, explore=options.gate, skip_red=options.skip_red), folder
+            yield pool, folder
+
+
+def _take_baseline(options: Options, clean: CleanRuns, reach: Reach) -> Baseline:
+    """With `--since`, first the tests of which too little is known, and then those that launch an affected kernel."""
+    first = reach.unknown() if options.changes else set(clean.tests)
+    if first:
+        reach.learn(clean.run(first), first)
+    if options.changes is None:
+        return clean.finish()
+    affected, why_all = reach.affected()
+    # With no mutant to try, the run is green only if all of the tests are.
+    clean.run(reach.launching(affected) or clean.tests)
+    baseline = clean.finish()
+    baseline.affected = affected
+    if why_all:
+        baseline.sightings.notes.add(f"since {options.changes.ref}, {why_all}, which can affect any mutant")
+    return baseline
 
 
 def _judge_all(options: Options, selection: Selection, baseline: Baseline, judge: Judge, bar: Progress) -> Report:
     unwaived = [target for target in selection.chosen if target.mutant.id not in selection.waived]
-    live = selection.sampled(unwaived)
-    seen = (
-        [] if options.quick or options.only else audit(baseline, live, jobs=options.workers, schemata=options.schemata)
-    )
+    sample = selection.sampled(unwaived)
+    live = selection.in_shard(sample)
+    audited = not (options.quick or options.only)
+    seen = audit(baseline, sample, jobs=options.workers, schemata=options.schemata) if audited else []
     bar.say("Audit of the clean run", seen)
-    prover = Prover(baseline, judge, unwaived if options.gate else live, bar)
+    prover = Prover(baseline, judge, selection.in_shard(unwaived) if options.gate else live, bar)
     prover.check_names(selection.bug_names)
+    elsewhere = [target for target in unwaived if not selection.in_shard([target])]
     proving = options.gate or not options.sample
     named = (
-        prover.prove_bites(selection.operators, options.kernels, selection.left_out)
+        prover.prove_bites(selection.operators, options.kernels, [*selection.left_out, *elsewhere])
         if proving and not options.only
         else []
     )
@@ -96,8 +138,8 @@ def _judge_all(options: Options, selection: Selection, baseline: Baseline, judge
 
     notes = sorted(baseline.sightings.notes)
     notes += [unhooked(baseline.sightings.foreign)] if baseline.sightings.foreign else []
-    if len(live) < len(unwaived) and options.sample:
-        notes.append(f"the score is that of a sample: {len(live):,} of {len(unwaived):,} mutants")
+    if len(sample) < len(unwaived) and options.sample:
+        notes.append(f"the score is that of a sample: {len(sample):,} of {len(unwaived):,} mutants")
     if options.judges_tests:
         notes += prover.find_toothless(selection.left_out)
     if options.matrix:
@@ -107,7 +149,7 @@ def _judge_all(options: Options, selection: Selection, baseline: Baseline, judge
 
     outcomes = [_tolerated(judge.outcome(target), options) for target in live]
     if not (options.quick or options.sample):
-        waived = (target for target in selection.chosen if target.mutant.id in selection.waived)
+        waived = (target for target in selection.in_shard(selection.chosen) if target.mutant.id in selection.waived)
         outcomes += [_unjudged(target, Verdict.WAIVED, selection.waived[target.mutant.id]) for target in waived]
     outcomes.sort(key=lambda outcome: (outcome.mutant.place, outcome.mutant.id))
     return Report(
@@ -122,7 +164,17 @@ def _judge_all(options: Options, selection: Selection, baseline: Baseline, judge
         options.matrix,
         options.gate,
         audit=seen,
+        since=options.changes.ref if options.changes else "",
+        shard=options.shard and Shard(*options.shard, _whole_run(options, selection)),
     )
+
+
+def _whole_run(options: Options, selection: Selection) -> str:
+    """It holds nothing that differs between machines, or between a warm cache and a cold one."""
+    mutants = sorted((t.mutant.id, t.mutant.id in selection.waived, sorted(t.tests)) for t in selection.chosen)
+    texts = sorted({selection.files.get(target.mutant.place.file, "") for target in selection.chosen})
+    rules = options.gate, options.quick, options.matrix, options.sample, options.required_score, options.tolerance
+    return digest(mutants, texts, rules)
 
 
 def _try_all(options: Options, baseline: Baseline, live: list[Target], judge: Judge, bar: Progress) -> None:
@@ -151,7 +203,7 @@ def _tolerated(outcome: Outcome, options: Options) -> Outcome:
 
 def _ratchet(options: Options, known: Ratchet, report: Report, selection: Selection) -> None:
     if options.update_baseline:
-        whole = options.all_tests and not options.operators
+        whole = options.all_tests and not (options.operators or options.changes)
         known = known.updated(report, selection.ids if whole else None, tests_judged=options.judges_tests)
         known.write(options.project.baseline)
         report.notes.append(f"{options.project.baseline} now lists {len(known.missed):,} missed mutants")

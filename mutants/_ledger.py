@@ -1,21 +1,17 @@
 """Every meeting of a test with a mutant. It is written down as it happens, so that a later run resumes."""
 
 import contextlib
-import hashlib
 import json
 import os
-from collections.abc import Iterable
 from pathlib import Path
 
 from kernelbite.core._files import write_whole
 from kernelbite.gpu_impl._devices.cache import cache_folder
 from kernelbite.mutants._baseline import Baseline
-from kernelbite.mutants._installed import is_installed
+from kernelbite.mutants._inputs import digest, inputs_of, stamps
 from kernelbite.mutants._messages import Meeting, Result
 
 _FORMAT = 2
-_NOT_INPUTS = ("/proc", "/sys", "/dev", "/etc", "/run", "/usr/share")
-_LARGE_BYTES = 1 << 24
 
 
 class Ledger:
@@ -27,13 +23,13 @@ class Ledger:
     def __init__(self, baseline: Baseline, run: object, folder: Path, *, reuse: bool) -> None:
         self._meetings: dict[str, dict[str, Meeting]] = {}
         # Unlike the source as it was given, this text holds what it includes.
-        whole = {digest: program.bare(None).digest for digest, program in baseline.programs.items()}
+        whole = {key: program.bare(None).digest for key, program in baseline.programs.items()}
         self._keys = {
-            test: _digest(test, sorted(whole[digest] for digest, _ in clean.usage.probes))
+            test: digest(test, sorted(whole[key] for key, _ in clean.usage.probes))
             for test, clean in baseline.runs.items()
         }
-        self._path = cache_folder("verdicts") / _digest(_FORMAT, run, sorted(baseline.sightings.identities))
-        files = _stamps(_inputs(baseline, folder))
+        self._path = cache_folder("verdicts") / digest(_FORMAT, run, sorted(baseline.sightings.identities))
+        files = stamps(inputs_of(baseline, folder))
         self.reused = False
         if not (reuse and self._load(files)):
             with contextlib.suppress(OSError):
@@ -64,7 +60,7 @@ class Ledger:
             header, *lines = self._path.read_bytes().splitlines()
             stored = json.loads(header)
             # A warm run reads fewer files than a cold one, so the stored list is checked as a whole.
-            if not files.keys() <= stored.keys() or _stamps(stored) != stored:
+            if not files.keys() <= stored.keys() or stamps(stored) != stored:
                 return False
         except (OSError, ValueError, AttributeError):
             return False
@@ -76,33 +72,3 @@ class Ledger:
                 self.of(trial).update((meeting.test, meeting) for meeting in meetings)
                 self.reused |= bool(meetings)
         return True
-
-
-def _inputs(baseline: Baseline, folder: Path) -> list[str]:
-    """Kernel files are left out: a change to one shows in the digests of the programs made from it."""
-    kernels = {Path(label).name for program in baseline.programs.values() for label in program.files}
-    ignored = (*_NOT_INPUTS, folder, cache_folder("verdicts").parent)
-    return [
-        name
-        for name in baseline.sightings.files
-        if (path := Path(name)).is_file()
-        and not any(path.is_relative_to(place) for place in ignored)
-        and (path.suffix == ".py" or path.name not in kernels)
-    ]
-
-
-def _stamps(names: Iterable[str]) -> dict[str, str]:
-    stamps = {}
-    for name in names:
-        path = Path(name)
-        try:
-            status = path.stat()
-            by_date = is_installed(path) or status.st_size > _LARGE_BYTES
-            stamps[name] = f"{status.st_size} {status.st_mtime_ns}" if by_date else _digest(path.read_bytes())
-        except OSError:
-            stamps[name] = "missing"
-    return stamps
-
-
-def _digest(*parts: object) -> str:
-    return hashlib.sha256(repr(parts).encode()).hexdigest()[:20]

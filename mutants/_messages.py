@@ -5,6 +5,7 @@ import math
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from kernelbite.conformance._quarry import Quarry
 from kernelbite.mutants._patches import Patch
 
 
@@ -15,6 +16,11 @@ class Scope:
     root: Path
     include: tuple[Path, ...] = ()
     exclude: tuple[Path, ...] = ()
+
+    def admits(self, file: Path) -> bool:
+        # Source that could not be traced has no file to be included by.
+        included = not (self.include and file.exists()) or any(map(file.is_relative_to, self.include))
+        return included and not any(map(file.is_relative_to, self.exclude))
 
 
 @dataclass(frozen=True)
@@ -44,6 +50,10 @@ class Collected:
     function: str
     marks: tuple[Mark, ...]
     explores: bool
+    module: str
+    """The resolved path of its file."""
+    declared: bool
+    """An `Op` made it."""
 
 
 @dataclass
@@ -166,6 +176,8 @@ class Trial:
     """Do each launch without the mutant too. Every meeting comes back, with the change to the output."""
     deadline: float = math.inf
     """On the monotonic clock. No test is begun after it, but for the first."""
+    quarry: Quarry | None = None
+    """The test is an op's search, and is to look for a case that this mutant fails."""
 
 
 class Result(enum.Enum):

@@ -134,6 +134,18 @@ class Proof:
     """It is toothless, and the project's baseline lists it."""
 
 
+@dataclass(frozen=True)
+class Shard:
+    number: int
+    """From 1."""
+    count: int
+    run: str
+    """A digest of the mutants, tests and rules, which all shards of one run share."""
+
+    def __str__(self) -> str:
+        return f"{self.number}/{self.count}"
+
+
 @dataclass
 class Report:
     device: str
@@ -157,6 +169,10 @@ class Report:
     """What the clean run showed, a line each."""
     ratchet: bool = False
     """The project has a baseline, and a missed mutant that is not in it fails the run."""
+    since: str = ""
+    """Only the mutants that changes since this commit can affect were tried."""
+    shard: Shard | None = None
+    """The score, toothless tests and marks with nothing to catch are then judged after the merge."""
 
     @property
     def counts(self) -> Counter[Verdict]:
@@ -172,23 +188,37 @@ class Report:
         """Why the run fails, a line each."""
         found = list(self.problems)
         for proof in self.proofs if self.gate else ():
-            found += [f"{proof.test} lost its bite: {_how(bite)}" for bite in proof.bites if bite.lost]
-            if proof.toothless and not proof.known:
+            found += [f"{proof.test} lost its bite: {_how(bite)}" for bite in proof.bites if self.is_lost(bite)]
+            if proof.toothless and not (proof.known or self.shard):
                 found.append(f"{proof.test} is toothless: it launches a kernel and catches no mutant")
         if new := self._unlisted(MISSED):
             some = ", ".join(f"{one.mutant.id} at {one.mutant.place}" for one in new[:_NEW_SHOWN])
             more = f" and {len(new) - _NEW_SHOWN:,} more" if new[_NEW_SHOWN:] else ""
             found.append(f"the tests miss mutants that are not in the baseline: {some}{more}")
-        best = self._score((*DETECTED, Verdict.NOT_RUN))
-        if self.min_score is not None and best is not None and best < self.min_score:
+        if self._falls_short:
             found.append(f"the score is {percent(self.score)}, and {self.min_score:g}% is required")
         return found
 
     @property
+    def misses_too_many(self) -> bool:
+        """The missed mutants are among the reasons why the run fails."""
+        return self._falls_short or bool(self._unlisted(MISSED))
+
+    def is_lost(self, bite: Bite) -> bool:
+        return bool(bite.missed) if self.shard else bite.lost
+
+    @property
+    def _falls_short(self) -> bool:
+        best = self._score((*DETECTED, Verdict.NOT_RUN))
+        return not self.shard and self.min_score is not None and best is not None and best < self.min_score
+
+    @property
     def undecided(self) -> str:
         """Why the run could not judge, or nothing."""
+        if self.shard:
+            return ""
         if self.score is None:
-            return "no mutant was left to judge"
+            return "" if self.since else "no mutant was left to judge"
         unrun = self.counts[Verdict.NOT_RUN]
         if self.min_score is not None and self.score < self.min_score and not self.findings:
             return f"the result hangs on the mutants that were not run: {unrun:,} of them"

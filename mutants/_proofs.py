@@ -66,7 +66,11 @@ class Prover:
         for function, proof in self.proofs.items():
             reached = [target for target in self._reached(function) if not self._judge.is_equivalent(target)]
             launches = any(self._baseline.runs[case].usage.launches for case in proof.cases)
-            if launches and not any(self._caught(function, target) for target in reached):
+            if (
+                launches
+                and (reached or function not in partial)
+                and not any(self._caught(function, target) for target in reached)
+            ):
                 # Spread over the kernel, beginning with bugs that some test has seen, and cheap ones.
                 waiting[function] = sorted(reached, key=lambda t: (t.mutant.id not in killed, t.fresh, t.mutant.id))
         self._bar.phase("Proving that each test bites", len(waiting))

@@ -1,6 +1,7 @@
 """Which mutants a run takes up, and what is wrong with the project's waivers and catalogued bugs."""
 
 import hashlib
+import zlib
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -31,9 +32,12 @@ class Selection:
         self.ids: set[str] = set()
         self._paths: dict[str, Path] = {}
         self._unbuilt: list[Path] = []
+        self._affected: set[Path] | None = None
+        self._whole = True
 
     def choose(self, baseline: Baseline) -> None:
         options = self._options
+        self._affected, self._whole = baseline.affected, baseline.whole
         bugs = [baseline.target_of(bug) for bug in self._bugs.values()]
         # With only some of the tests, a bug that none of them names may be meant for the others.
         named = {name for test in baseline.tests.values() for mark in test.marks for name in mark.operators}
@@ -64,6 +68,10 @@ class Selection:
         kept = set(drawn[: self._options.sample])
         return [target for target in targets if target.mutant.id in kept]
 
+    def in_shard(self, targets: Sequence[Target]) -> list[Target]:
+        number, count = self._options.shard or (1, 1)
+        return [target for target in targets if zlib.crc32(target.mutant.id.encode()) % count == number - 1]
+
     def problems(self, outcomes: Sequence[Outcome]) -> list[str]:
         options, project = self._options, self._options.project
         if options.only:
@@ -75,26 +83,33 @@ class Selection:
                 problems.append(f"the catalogued bug {outcome.mutant.id} {how}")
         if not options.all_tests or options.operators:
             return problems
-        problems += [f"no test builds {path.name}, so none of its mutants is scored" for path in self._unbuilt]
+        unbuilt = filter(self._is_judged, self._unbuilt)
+        problems += [f"no test builds {path.name}, so none of its mutants is scored" for path in unbuilt]
         for waiver in self._waivers.values():
             # A file that this run never saw may belong to another device or another folder of tests.
             seen = waiver.file in self.files or not (project.root / waiver.file).exists()
-            if seen and waiver.id not in self.ids:
+            if seen and waiver.id not in self.ids and self._is_judged(project.root / waiver.file):
                 problems.append(f"the waiver of {waiver.id} is stale: {waiver.file} has no such mutant")
         waived = len(self.ids & self.waived.keys())
-        if 100 * waived > project.max_waived * len(self.ids):
+        if self._whole and 100 * waived > project.max_waived * len(self.ids):
             problems.append(f"{waived:,} of {len(self.ids):,} mutants are waived; {project.max_waived:g}% is the most")
         return problems
+
+    def _is_judged(self, file: Path) -> bool:
+        """Every test that launches it was run."""
+        return self._whole or (self._is_affected(file) and self._options.scope.admits(file.resolve()))
+
+    def _is_affected(self, file: Path) -> bool:
+        """Source that could not be traced has no file, and may have changed."""
+        return self._affected is None or file.resolve() in self._affected or not file.exists()
 
     def _wants(self, target: Target) -> bool:
         options, mutant = self._options, target.mutant
         file = self._paths.get(mutant.place.file) or (options.project.root / mutant.place.file).resolve()
-        # Source that could not be traced has no file to be included by.
-        included = not (options.scope.include and file.exists()) or any(map(file.is_relative_to, options.scope.include))
         return (
             options.only in (None, mutant.id)
             and mutant.operator in self.operators
             and (not options.kernels or target.is_in(options.kernels))
-            and included
-            and not any(map(file.is_relative_to, options.scope.exclude))
+            and self._is_affected(file)
+            and options.scope.admits(file)
         )

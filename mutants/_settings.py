@@ -13,6 +13,7 @@ from typing import Any
 from kernelbite.conformance._suite import SUITE, suite_arguments
 from kernelbite.core.errors import InputError
 from kernelbite.gpu_impl._devices.source import KERNELS
+from kernelbite.mutants._changes import Changes
 from kernelbite.mutants._installed import is_installed
 from kernelbite.mutants._messages import Scope
 from kernelbite.mutants._model import OPERATORS
@@ -42,13 +43,14 @@ class Project:
     tolerance: float = 0.0
     kernel_files: tuple[Path, ...] = ()
     """Files that some test must build."""
+    ours: bool = False
 
 
 @dataclass(frozen=True)
 class Options:
     project: Project
     device: str
-    """A spec, or `auto`."""
+    """A spec. For a cluster it may be empty, and each worker then takes its own."""
     series: Path | None = None
     keyword: str | None = None
     extra: tuple[str, ...] = ()
@@ -70,6 +72,11 @@ class Options:
     skip_red: bool = False
     tolerance: float | None = None
     update_baseline: bool = False
+    changes: Changes | None = None
+    shard: tuple[int, int] | None = None
+    """K and N."""
+    hunt: float | None = None
+    """The seconds of search for each survivor."""
     replay_options: tuple[str, ...] = ()
     """What a command needs besides, to see the same tests."""
 
@@ -173,7 +180,7 @@ def _ours(paths: Sequence[str], whole: bool) -> Project:
     arguments = (*suite_arguments(), *(paths or [str(SUITE)]))
     waivers, bugs = _CATALOGUE / "waivers", _CATALOGUE / "bugs"
     kernels = tuple(sorted(path.resolve() for path in KERNELS.rglob("*") if path.suffix in (".cl", ".h")))
-    rules: dict[str, Any] = {"min_score": 95.0, "max_waived": 5.0, "kernel_files": kernels}
+    rules: dict[str, Any] = {"min_score": 95.0, "max_waived": 5.0, "kernel_files": kernels, "ours": True}
     return Project(_SOURCES, arguments, tuple(paths), whole, waivers, bugs, _CATALOGUE / BASELINE, **rules)
 
 

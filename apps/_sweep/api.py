@@ -2,7 +2,6 @@
 
 import math
 import numbers
-import warnings
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
@@ -10,18 +9,17 @@ from typing import Any, Literal
 import numpy as np
 import pandas as pd
 
+from kernelbite.apps._sweep.execution import REFERENCE, fall_back, sweep_here, sweep_on_cluster
 from kernelbite.apps._sweep.grids import make_grid, one_combination
 from kernelbite.apps._sweep.market import assemble
 from kernelbite.core._arguments import whole_number
-from kernelbite.core.errors import DeviceError, InputError
+from kernelbite.core.errors import InputError
 from kernelbite.gpu_impl._devices.choice import get_device
 from kernelbite.gpu_impl._sweep import run
 from kernelbite.gpu_impl._sweep.slices import Unsupported
 from kernelbite.reference.ordered import _sweep as ordered
 from kernelbite.strategy._expr import Expr, node_of
 from kernelbite.strategy._job import METRICS, Floats, Grid, Job, Rules
-
-REFERENCE = "ordered"
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -52,12 +50,14 @@ def sweep(
     device: str | None = None,
     max_memory: int | None = None,
     progress: Callable[[int, int], object] | None = None,
+    scheduler: str | None = None,
 ) -> SweepResult:
     """Backtest `target`, a fraction of equity, for every combination of the grid's values.
 
     `bars` is a data frame, a dict of arrays with a `time`, or a path; for several assets, a list or dict of those.
     `exo` holds outside series by name. `max_memory` is the most bytes that rows may take on the device, if that is
     less than half of what it has free. `progress(done, total)` is called at the start and after each slice.
+    With `scheduler`, a Dask scheduler's address, its workers share the grid, each on its own device.
     """
     rules, narrow = _rules(delay, fee_bps, slippage_bps, capital, days_per_year), _is_narrow(precision)
     root = node_of(target)
@@ -73,15 +73,10 @@ def sweep(
             progress(done, total)
 
     advance(0)
-    where, fallback, probe = REFERENCE, None, None
-    if device != REFERENCE:
-        chosen = get_device(device)
-        try:
-            (metrics, probe), where = run.sweep(chosen, job, axes, advance, guard=guard), str(chosen)
-        except Unsupported as obstacle:
-            fallback = _fall_back(obstacle, strict)
-    if probe is None:
-        metrics = ordered.sweep(job, axes, advance)
+    if scheduler is None:
+        metrics, where, fallback, probe = sweep_here(job, axes, device, guard, strict, advance)
+    else:
+        metrics, where, fallback, probe = sweep_on_cluster(scheduler, job, axes, device, guard, strict, advance)
     table = _table(axes, metrics)
     table.attrs = {"device": where, "precision": precision, "fallback": fallback}
     return SweepResult(table=table, device=where, precision=precision, fallback=fallback, _probe=probe)
@@ -120,7 +115,7 @@ def trace(
         try:
             found = run.trace(get_device(device), job, chosen, roots[1:])
         except Unsupported as obstacle:
-            _fall_back(obstacle, strict)
+            fall_back(str(obstacle), strict, depth=3)
     found = found or ordered.trace(job, chosen, roots[1:])
     index = pd.DatetimeIndex(calendar.time, tz="UTC", name="time")
     suffixes = [f" {asset}" for asset in calendar.assets] if market.assets > 1 else [""]
@@ -129,13 +124,6 @@ def trace(
         pd.DataFrame(np.vstack([values.reshape(-1, market.bars), units, equity]).T, index=index, columns=names)
         for values, units, equity in zip(found.nodes, found.units, found.equity, strict=True)
     ]
-
-
-def _fall_back(obstacle: Unsupported, strict: bool) -> str:
-    if strict:
-        raise DeviceError(f"strict, and the sweep cannot run on the device ({obstacle})") from None
-    warnings.warn(f"fallback to the ordered reference, which is slow ({obstacle})", RuntimeWarning, stacklevel=3)
-    return str(obstacle)
 
 
 def _rules(delay: int, fee_bps: float, slippage_bps: float, capital: float, days_per_year: float) -> Rules:

@@ -83,6 +83,7 @@ def _encodings(of: Cases) -> Iterator[Case]:
 def _layer_norms(of: Cases) -> Iterator[Case]:
     yield of.case("small", of.x(2, 2, 4), of.x(4), of.x(4))
     yield of.case("epsilon", of.x(17), of.x(17), of.x(17), epsilon=0.1, checks=VALUES)
+    yield of.case("many-rows", of.x(24, 7), of.x(7), of.x(7), checks=BITS)
 
 
 def _layer_norm_error(x: Array, gain: Array, bias: Array, **arguments: float) -> Array:

@@ -130,6 +130,7 @@ class _Corpus:
             yield self._case(f"bad-curvature-{width}", curvatures, _BOTH if narrow else _FORWARD, kinks=True)
         shape = {"lorentz_distance": (4,), "log_map": (4, 2, width), "exp_map": (4, width), "transport": (4, width)}
         grad = noise("grad", *shape.get(self._op, (4, width + 1))).astype(self._dtype)
+        yield self._ordinary(f"subnormal-grad-{width}", _BITS, 4, width, grad=grad * np.finfo(self._dtype).tiny)
         by_row = grad.reshape(4, -1)
         by_row[0, 0], by_row[1, -1], by_row[2, 0] = _NAN, _INF, -_INF
         yield self._ordinary(f"non-finite-grad-{width}", _BOTH if narrow else _FORWARD, 4, width, grad=grad)
@@ -191,6 +192,7 @@ class _Corpus:
             return {
                 "steps": (_BOTH, [there] * len(steps), steps, [1] * len(steps)),
                 "on-floor": (_FORWARD, [there], [[0, *self._with_square(1e-8, 2)]], [1]),
+                "subnormal": (_BITS, [[1, tiny / 3, 0]], [[0, 0, tiny / -5]], [1]),
                 "overflow": (
                     _FORWARD,
                     [there, there, [largest / 2, 0.5, 0.25], there],

@@ -94,6 +94,8 @@ def _normalizings(of: Cases, *, is_complex: bool) -> Iterator[Case]:
     if is_complex:
         yield of.case("one-part", given([[1e20 + 1e-23j, 1e20 - 2e-23j], [complex(5, _NAN), 2j]]), checks=VALUES)
         yield of.case("frozen", given([[1, 2j, 3, _NAN], [7] * 4]), frozen_stats=True, checks=FORWARD)
+        # Differences overflow, and nothing is added to the tiny gradient.
+        yield of.case("frozen-huge", given([of.huge, -of.huge, 1j]), frozen_stats=True, checks=BITS)
     else:
         yield of.case("epsilon", make(2, 5), epsilon=0.3)
         yield of.case("under-epsilon", given([[0.1] * 3, [0, of.least, 0]]), checks=SLOPES)
@@ -163,6 +165,8 @@ def _blends(of: Cases) -> Iterator[Case]:
     yield of.case("ends", of.x(2, 3), of.x(2, 3), of.reals([0, 1]))
     hard = of.reals([[_NAN, _INF, -0.0, 5 * of.least], [1, 2, -0.0, of.least]])
     yield of.case("hard", hard, hard[::-1], of.reals([0.3, 0.6]), checks=BITS)
+    faint = of.x(2, 3) * of.real.type(of.tiny)
+    yield of.case("subnormal-grad", of.x(2, 3), of.x(2, 3), of.x(2), grad=faint, checks=BITS)
 
 
 def _blend_error(a: Array, b: Array, weight: Array) -> Array:

@@ -16,6 +16,8 @@ _ORDINARY = st.floats(-1e3, 1e3) | st.integers(-9, 9).map(float)
 _OUTLIER = st.builds(lambda digits, power: digits * 10.0**power, st.floats(-1, 1), st.integers(2, 18))
 _MISSING = st.sampled_from([math.nan, math.inf, -math.inf])
 _LENGTH = st.integers(1, 30)
+_LARGE = 250
+"""From this many values on, `exact` is too slow."""
 
 
 def _noise(seed: int, bars: int, level: float, power: int) -> Row:
@@ -37,8 +39,11 @@ def cases(parameter: str, *, ddof: bool = False) -> st.SearchStrategy[Case]:
     # Our suite runs in any folder, and should leave nothing there.
     configuration.set_hypothesis_home_dir(cache_folder("hypothesis"))
 
-    def case(pieces: list[Row], arguments: dict[str, Any]) -> Case:
-        return Case(inputs=np.array([value for piece in pieces for value in piece]), arguments=arguments)
+    def case(pieces: list[Row], rows: int, repeats: int, arguments: dict[str, Any]) -> Case:
+        x = np.tile([value for piece in pieces for value in piece], repeats)
+        x = x if rows == 1 else np.stack([np.roll(x, 3 * row) for row in range(rows)])
+        return Case(inputs=x, arguments=arguments, checks=None if x.size < _LARGE else ("bar_by_bar",))
 
     arguments = {parameter: st.integers(2, 8) | st.integers(1, 40)} | ({"ddof": st.integers(0, 2)} if ddof else {})
-    return st.builds(case, st.lists(_PIECE, min_size=2, max_size=8), st.fixed_dictionaries(arguments))
+    rows, repeats = st.sampled_from([1, 1, 2, 3, 35]), st.sampled_from([1, 1, 1, 4])
+    return st.builds(case, st.lists(_PIECE, min_size=2, max_size=8), rows, repeats, st.fixed_dictionaries(arguments))

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from kernelbite.conformance.suite._layers import LAYER_OPS
+from kernelbite.gpu_impl._devices.guards import watching_memory
 
 TestMatmul = LAYER_OPS["matmul"].tests()
 TestLinear = LAYER_OPS["linear"].tests()
@@ -39,6 +40,15 @@ def _version(name: str, which: str) -> Any:
 def test_a_linear_map_sums_each_element_once(which: str) -> None:
     x, weight, bias = (np.array(values, np.float32) for values in ([[1, 2], [3, 4]], [[1, 1]], [10]))
     assert _version("linear", which)(x, weight, bias).tolist() == [[13], [17]]
+
+
+@pytest.mark.bites("barrier", kernel="matmul")
+def test_a_product_waits_before_it_refills_its_tiles() -> None:
+    """The race needs a second step, and the checker a small case."""
+    terms = np.arange(40, dtype=np.float32)
+    with watching_memory() as findings:
+        product = _version("matmul", "subject")(terms[None], terms[:, None])
+    assert (product.tolist(), findings) == ([[39 * 40 * 79 / 6]], [])
 
 
 @_each_version

@@ -28,6 +28,11 @@ _HELPERS = {
     "pyopencl.scan": ("GenericScanKernel", "InclusiveScanKernel", "ExclusiveScanKernel", "ScanTemplate"),
 }
 _SNIPPET = re.compile(r"operation|preamble|neutral|output_statement|\w+_expr")
+_REWRITTEN = {
+    "-fdenormal-fp-math=positive-zero": "-cl-denorms-are-zero",
+    "-debug-info-kind=limited -dwarf-version=4 -debugger-tuning=gdb": "-g",
+}
+"""PoCL tells of these options in Clang's words, which it does not accept itself."""
 _BUILDS_KEPT = 64
 _M_PERTURB = -6
 
@@ -156,6 +161,8 @@ def _hook_launch(board: "Switchboard") -> None:
 def _source(program: Any, device: Any) -> Source:
     text = program.get_info(cl.program_info.SOURCE)
     options = program.get_build_info(device, cl.program_build_info.OPTIONS)
+    for rewritten, given in _REWRITTEN.items():
+        options = options.replace(rewritten, given)
     return Source("opencl", text, tuple(shlex.split(options)))
 
 

@@ -1,8 +1,10 @@
 """A worker's life: collect the tests once, then answer the engine's requests in place of pytest's run loop."""
 
 import dataclasses
+import functools
 from collections.abc import Generator
 from multiprocessing.connection import Connection
+from pathlib import Path
 
 import pytest
 
@@ -145,7 +147,14 @@ def _describe(item: pytest.Item) -> Collected:
     marks = tuple(Mark(tuple(mark.args), mark.kwargs.get("kernel")) for mark in item.iter_markers("bites"))
     name = getattr(item, "originalname", item.name)
     function = item.nodeid.removesuffix(item.name) + name if item.nodeid.endswith(item.name) else item.nodeid
-    return Collected(item.nodeid, function, marks, item.get_closest_marker("explores") is not None)
+    explores = item.get_closest_marker("explores") is not None
+    declared = getattr(getattr(item, "function", None), "__module__", "") == "kernelbite.conformance._op"
+    return Collected(item.nodeid, function, marks, explores, _real(item.path), declared)
+
+
+@functools.cache
+def _real(path: Path) -> str:
+    return str(path.resolve())
 
 
 def _make_hypothesis_repeat() -> None:

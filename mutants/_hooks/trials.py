@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable
 
+from kernelbite.conformance._quarry import hunting
 from kernelbite.mutants._clock import Clock
 from kernelbite.mutants._hooks.items import Items
 from kernelbite.mutants._hooks.planter import Planter, is_fault
@@ -37,7 +38,8 @@ def run_trial(trial: Trial, items: Items, planter: Planter, clock: Clock, tell: 
 
 def _meet(trial: Trial, limits: Limits, items: Items, planter: Planter, *, planted: bool = True) -> Meeting:
     planter.begin(trial, limits, planted=planted)
-    ran = items.run(limits.test, brief=True)
+    with hunting(trial.quarry, planted=planted):
+        ran = items.run(limits.test, brief=True)
     if planter.stopped:
         return Meeting(limits.test, *planter.stopped)
     if ran.failure:

@@ -1,5 +1,6 @@
 """The report as JSON, in the public mutation-testing-report-schema. docs/reports.md gives the format."""
 
+import dataclasses
 import json
 import math
 import sys
@@ -75,6 +76,8 @@ def _run(report: Report, numbers: dict[str, int]) -> Json:
         "notes": report.notes,
         **({"audit": report.audit} if report.audit else {}),
         **({"ratchet": True} if report.ratchet else {}),
+        **({"since": report.since} if report.since else {}),
+        **({"shard": dataclasses.asdict(report.shard)} if report.shard else {}),
         "unmutated": [
             {"file": site.place.file, "location": _location(site.place), "reason": site.reason}
             for site in report.unmutated

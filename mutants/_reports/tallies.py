@@ -134,6 +134,10 @@ def conclusion(report: Report) -> str:
     if known := sum(outcome.known for outcome in report.outcomes):
         facts[-1] += f" ({known:,} in the baseline)"
     facts.append(f"{sum(counts[verdict] for verdict in DETECTED):,} detected")
+    if report.shard:
+        return f"{status(report)} as shard {report.shard}: {', '.join(facts)}. `kernelbite merge` judges the whole."
+    if report.since and not (report.outcomes or report.findings):
+        return f"{status(report)}: the tests pass, and no change since {report.since} can affect a mutant."
     return f"{status(report)}: {', '.join(facts)}; score {percent(report.score)}."
 
 

@@ -117,7 +117,7 @@ def _proofs(report: Report, out: Printer) -> None:
         styles = ["bold red" if bite.lost else "yellow" if bite.not_run else "green" for bite in proof.bites]
         bites = [(tallies.bite_tally(bite, proof), style) for bite, style in zip(proof.bites, styles, strict=True)]
         out.items([(names[proof.test], ""), *bites])
-    if toothless := [proof for proof in report.proofs if proof.toothless]:
+    if toothless := [proof for proof in report.proofs if proof.toothless and not report.shard]:
         out.heading("Toothless tests: each launches a kernel and catches no mutant")
     for proof in toothless:
         out.line("  ", (proof.test, "red"))
@@ -155,7 +155,7 @@ def _score(report: Report, out: Printer) -> None:
         return
     out.heading("By operator")
     out.table(tallies.operator_table(report), "<" + ">" * (len(tallies.COLUMNS) + 1))
-    required = "" if report.min_score is None else f" ({report.min_score:g}% required)"
+    required = "" if report.min_score is None or report.shard else f" ({report.min_score:g}% required)"
     out.heading(f"Score {percent(report.score)}{required}")
     out.items([(words, "") for words in tallies.verdict_counts(report)])
     out.prose(f"{count(len(report.outcomes), 'mutant')} in {report.seconds:,.1f} s on {report.device}", style="dim")

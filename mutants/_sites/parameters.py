@@ -1,6 +1,7 @@
 """A kernel's parameters: how to read the bytes behind each, and whether it is an input."""
 
 from dataclasses import dataclass
+from typing import Literal
 
 from kernelbite.mutants._sites import dialects
 from kernelbite.mutants._sites.tree import Function, Node, Type
@@ -13,12 +14,26 @@ class Parameter:
     """NumPy's name for its elements; bytes where they are of no one type."""
     read: bool
     """The kernel does more than store to it or add to it."""
+    space: Literal["value", "global", "constant", "local"]
+    """A buffer that the kernel cannot write to counts as constant."""
+    lanes: int
+    """Of a vector; 1 for a number, and 0 for anything else."""
 
 
 def parameters(kernel: Function) -> tuple[Parameter, ...]:
     read = {node.key for node in kernel.body.walk() if node.kind == "name" and not _is_written(node)}
-    return tuple(
-        Parameter(one.word, _dtype(one.type.element or one.type), one.key in read) for one in kernel.parameters
+    return tuple(_parameter(one.word, one.type, one.key in read) for one in kernel.parameters)
+
+
+def _parameter(name: str, given: Type, read: bool) -> Parameter:
+    element, words = given.element or given, given.name.split()
+    lanes = element.count if element.kind in ("float", "int") else 0
+    if given.kind != "pointer":
+        return Parameter(name, _dtype(element), read, "value", lanes)
+    if "__local" in words:
+        return Parameter(name, _dtype(element), read, "local", lanes)
+    return Parameter(
+        name, _dtype(element), read, "constant" if {"const", "__constant"} & set(words) else "global", lanes
     )
 
 

@@ -9,10 +9,15 @@ from kernelbite.mutants._sites.plan import Change, Edit, Plan
 from kernelbite.mutants._sites.steering import Reach
 from kernelbite.mutants._sites.tree import Function, Node
 
+FLUSHING = "flushing"
+"""No operator of a run: it is made only to confirm the cause of a failure."""
+
 _CONTRACT = re.compile(r"#pragma (OPENCL FP_CONTRACT|STDC FP_CONTRACT|clang fp contract \() (\w+)(?: \))?")
 _FMAD = re.compile(r"--?fmad[= ](\w+)")
 _FAST = re.compile(r"--?use_fast_math|-cl-fast-relaxed-math|-cl-unsafe-math-optimizations")
 _EXACT = re.compile(r"--?(ftz|prec-div|prec-sqrt)[= ]\w+|-cl-fp32-correctly-rounded-divide-sqrt")
+_FLUSH = re.compile(rf"--?ftz[= ]true|-cl-denorms-are-zero|{_FAST.pattern}")
+_KEEP = re.compile(r"--?ftz[= ]false")
 _FAST_OPTIONS = {
     "cuda": ("--ftz=true", "--prec-div=false", "--prec-sqrt=false"),
     "opencl": ("-cl-denorms-are-zero", "-cl-unsafe-math-optimizations"),
@@ -42,6 +47,12 @@ def settings(context: Context, plan: Plan, kernel: Function) -> Iterator[Setting
         yield Setting(
             "fast-math", "fast math on", Change(options=options), max(map(context.steering.of_value, affected))
         )
+    if affected:
+        flushes = any(map(_FLUSH.fullmatch, plan.options))
+        kept = tuple(option for option in plan.options if not (_FLUSH.fullmatch(option) or _KEEP.fullmatch(option)))
+        change = Change(options=kept if flushes else (*kept, _FAST_OPTIONS[plan.language][0]))
+        reach = max(map(context.steering.of_value, affected))
+        yield Setting(FLUSHING, f"flushing {'off' if flushes else 'on'}", change, reach)
 
 
 def _rounds(node: Node) -> bool:

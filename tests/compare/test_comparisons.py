@@ -37,6 +37,7 @@ def test_the_message_says_where_what_and_how_many():
         "1 ulp apart",
         "  largest at index 1,300: 4 ulps apart",
         "  a NaN or an infinity on one side only at 1 of them",
+        "  cause: unknown. No known pattern accounts for all of the differences",
     ]
 
 
@@ -45,8 +46,7 @@ def test_a_difference_counts_in_index_order_whatever_the_memory_layout():
     actual = np.asfortranarray(expected)
     actual[1, 3], actual[2, 0] = 1 + 2**-51, 1 + 2**-49
     found = difference(actual, expected)
-    assert (found.count, found.total, found.index, found.ulps, found.largest_ulps) == (2, 12, (1, 3), 2, 8)
-    assert np.argwhere(found.mask).tolist() == [[1, 3], [2, 0]]
+    assert (found.count, found.total, found.index, found.ulps, found.worst) == (2, 12, (1, 3), 2, (8, (2, 0)))
     assert difference([1.0, 2.0], [1.0, 3.0]).describe("bars")[1].startswith("  first at bar 1: got 2.0")
     assert "index (1, 3): got 1.0000000000000004" in failure(assert_within_ulps, actual, expected, 1)
 
@@ -149,7 +149,7 @@ def test_integers_and_bools():
     assert_within_ulps([2**62 + 1], [2**62], 1)
     assert ", 2 apart" in failure(assert_within_ulps, [2**62 + 2], [2**62], 1)
     assert ", 255 apart" in failure(assert_bit_identical, np.int8([-128]), np.int8([127]))
-    assert failure(assert_bit_identical, [True, False], [True, True]).endswith("got False, expected True")
+    assert "got False, expected True\n" in failure(assert_bit_identical, [True, False], [True, True])
 
 
 @pytest.mark.parametrize("ulps", [-1, math.nan, math.inf, "2", None, True, [1]])

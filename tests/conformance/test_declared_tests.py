@@ -174,11 +174,11 @@ def test_a_lost_nan_count_is_spelled_out():
 @pytest.mark.parametrize(
     ("spoil", "words"),
     [
-        (lambda y: y + 1e-12, "about +1e-12"),
-        (lambda y: np.nextafter(y, 0), "rounding size"),
-        (lambda y: np.roll(y, 1), "one bar late"),
+        (lambda y: y + 1e-12, "cause: constant offset"),
+        (lambda y: np.nextafter(y, 0), "cause: last-bit noise"),
+        (lambda y: np.roll(y, 1), "1 place late"),
         (lambda y: np.where(np.arange(12) >= 4, np.nan, y), "lasts too long"),
-        (lambda y: np.where(np.arange(12) == 9, np.frombuffer(b"\x5b" * 8), y), "store missing"),
+        (lambda y: np.where(np.arange(12) == 9, np.frombuffer(b"\x5b" * 8), y), "cause: unwritten"),
         (lambda y: y.astype(np.float32), "gives float32 of shape (12,), expected float64"),
         (lambda y: y[:-1], "shape (11,)"),
     ],
@@ -190,6 +190,7 @@ def test_the_hint_follows_the_evidence(spoil, words):
 def test_no_hint_without_evidence():
     message = _checks.bar_by_bar(trial_of(lambda x, window: sum_of_three(x * x)))
     assert "differs" in message
+    assert "cause: unknown" in message
     assert "?" not in message
 
 

@@ -2,6 +2,7 @@
 
 import os
 import runpy
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -11,7 +12,7 @@ import pytest
 from kernelbite.apps import sweep, trace
 from kernelbite.apps._sweep.grids import make_grid
 from kernelbite.conformance import assert_bit_identical
-from kernelbite.core.errors import InputError
+from kernelbite.core.errors import DeviceError, InputError
 from kernelbite.gpu_impl._devices.choice import get_device
 from kernelbite.strategy import col, param, when
 from kernelbite.strategy._expr import node_of
@@ -175,3 +176,18 @@ def test_hashrate_example_on_real_files_has_the_bits_of_ordered(device):
     assert_bit_identical(found.to_numpy(), expected.to_numpy())
     assert found["trades"].min() > 500
     assert found["final_equity"].nunique() == 16
+
+
+def test_a_cluster_gives_the_same_bits_though_a_worker_is_killed(cluster):
+    example = Path(__file__).parents[2] / "examples" / "sweep"
+    bars, hashrate = runpy.run_path(str(example / "make_data.py"))["make_data"](2000)
+    grid = {"smooth": [24, 48, 96], "zwin": range(10, 60, 10), "enter": "0.5:2:0.25", "leave": [0, 0.3]}
+    local = sweep(HASHRATE, bars, grid, exo={"hashrate": hashrate}, strict=True).table
+    with ThreadPoolExecutor(1) as pool:
+        killing = pool.submit(cluster.kill_a_busy_worker)
+        remote = sweep(HASHRATE, bars, grid, exo={"hashrate": hashrate}, strict=True, scheduler=cluster.address)
+        killing.result()
+    assert_bit_identical(remote.table.to_numpy(), local.to_numpy())
+    assert local["final_equity"].nunique() > 200 and cluster.address in remote.device
+    with pytest.raises(DeviceError, match=r"strict.*memory"):
+        sweep(HASHRATE, bars, grid, exo={"hashrate": hashrate}, strict=True, max_memory=9, scheduler=cluster.address)

@@ -1,5 +1,9 @@
 import json
+import os
+import resource
 import struct
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -7,6 +11,7 @@ import pytest
 import typer
 from safetensors.numpy import save_file
 
+from kernelbite.apps import _csv_arrays
 from kernelbite.cli._diff import diff
 from kernelbite.core.errors import InputError, KernelbiteError
 
@@ -29,10 +34,10 @@ def save(path, content):
 
 @pytest.fixture
 def run(tmp_path, capsys):
-    def run(a, b, first=".csv", second=None):
+    def run(a, b, first=".csv", second=None, **options):
         status = 0
         try:
-            diff(save(tmp_path / f"a{first}", a), save(tmp_path / f"b{second or first}", b))
+            diff(save(tmp_path / f"a{first}", a), save(tmp_path / f"b{second or first}", b), **options)
         except typer.Exit as stop:
             status = stop.exit_code
         return status, "".join(capsys.readouterr())
@@ -159,3 +164,63 @@ def test_a_file_cut_short_anywhere_is_an_input_error(run, tmp_path, suffix):
 def test_an_unknown_format_is_an_input_error(run):
     with pytest.raises(InputError, match=r"must end in one of \.npy"):
         run("1", "1", ".pt")
+
+
+def test_ulps_sets_what_counts(run):
+    x = np.float32([1, 2, -0.0, 4])
+    near = x + np.float32([2**-23, 3 * 2**-22, 0, 0])
+    assert run(x, near, ".npy", ulps=3) == (0, "alike: 4 values, within 3 ulps\n")
+    status, output = run(x, near, ".npy", ulps=2)
+    assert status == 1 and "by more than 2 ulps at 1 of 4 elements\n  first at index 1:" in output
+
+
+def test_json_and_plot(run, tmp_path):
+    x = np.random.default_rng(1).normal(size=(3, 5000))
+    y = np.where(np.arange(5000) >= 4000, np.nan, x)
+    files = {"json": tmp_path / "found.json", "plot": tmp_path / "error.png"}
+    assert run({"same": x, "$x^": y}, {"same": x, "$x^": x}, ".npz", **files)[0] == 1
+    found = json.loads(files["json"].read_text())
+    assert (found["version"], found["same"], [one["same"] for one in found["arrays"]]) == (1, False, [True, False])
+    differing = found["arrays"][1]
+    assert (differing["cause"], differing["differing"]) == ("NaN for ever", 3000)
+    assert differing["first"] == {"index": [0, 4000], "a": "nan", "b": str(x[0, 4000]), "ulps": None}
+    assert files["plot"].read_bytes().startswith(b"\x89PNG")
+    with pytest.raises(InputError, match="would be overwritten"):
+        run(x, y, ".npy", json=tmp_path / "a.npy")
+
+
+def test_memory_order_and_byte_order_are_no_difference(run):
+    assert run(np.asfortranarray(MATRIX), MATRIX.astype(">f8"), ".npy")[0] == 0
+    assert "cause: transposition" in run(MATRIX.T, MATRIX, ".npy")[1]
+
+
+def test_a_csv_file_read_in_parts_is_the_same_table(run, monkeypatch):
+    lines = ["Results", "id;x", *(f'"n\n{"a" * (n // 30)}";{n},5' for n in range(300))]
+    table = "\n".join(lines) + "\n"
+    columns = {"id": np.array([f"n\n{'a' * (n // 30)}".strip() for n in range(300)]), "x": np.arange(300) + 0.5}
+    monkeypatch.setattr(_csv_arrays, "PART_BYTES", 700)
+    assert run(table, columns, ".csv", ".npz")[0] == 0
+    assert "first at index 287: A has 287.75" in run(table.replace("287,5", "287,75"), columns, ".csv", ".npz")[1]
+    with pytest.raises(InputError, match="line 577: the table is 2 cells wide"):
+        run(table.replace("287,5", "287,5;1"), table)
+    with pytest.raises(InputError, match="another kind of value"):
+        run(table.replace("287,5", "oops"), table)
+
+
+@pytest.mark.parametrize("suffix", [".npy", ".npz", ".safetensors"])
+def test_files_larger_than_the_memory_allowed(tmp_path, suffix):
+    x = np.zeros(400 << 17)  # 400 MiB
+    first = save(tmp_path / "a.npy", x)
+    x[-2] = 1
+    second = tmp_path / f"b{suffix}"
+    np.savez_compressed(second, x) if suffix == ".npz" else save(second, x)
+    done = subprocess.run(
+        [sys.executable, "-P", "-c", "from kernelbite.cli._main import main; main()", "diff", first, second],
+        capture_output=True,
+        text=True,
+        env={**os.environ, "OPENBLAS_NUM_THREADS": "1"},
+        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_DATA, (350 << 20,) * 2),
+    )
+    first.unlink()
+    second.unlink()
+    assert done.returncode == 1 and f"first at index {x.size - 2:,}" in done.stdout, done.stderr

@@ -15,6 +15,7 @@ from kernelbite.gpu_impl._devices.choice import get_device
 from kernelbite.gpu_impl._devices.source import portable_source
 from kernelbite.gpu_impl.ops import _windowed as launches
 from kernelbite.reference import ordered
+from kernelbite.strategy._nodes import WINDOWED
 
 X = 100 + np.random.default_rng(4).normal(size=(6, 90)).cumsum(axis=-1)
 X[2, 40] = np.nan
@@ -52,7 +53,7 @@ def library(request):
     return request.param, lambda x: module.from_numpy(x).cuda(), lambda x: x.cpu().numpy()
 
 
-@pytest.mark.parametrize("name", ops.__all__)
+@pytest.mark.parametrize("name", WINDOWED)
 def test_each_op_leaves_its_result_on_the_device(library, name):
     _, upload, download = library
     x = upload(X)
@@ -109,7 +110,7 @@ def test_a_tensor_that_needs_a_gradient_is_refused():
         ops.roc(torch.from_numpy(X).cuda().requires_grad_(), 2)
 
 
-@pytest.mark.parametrize("name", ops.__all__)
+@pytest.mark.parametrize("name", WINDOWED)
 def test_compiles_for_cuda_as_a_gpu_would_launch_it(name, monkeypatch):
     try:
         nvrtc.version()

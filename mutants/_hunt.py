@@ -1,0 +1,103 @@
+"""Searching for inputs that catch the mutants which the tests of declared ops miss."""
+
+import dataclasses
+import hashlib
+from collections import defaultdict
+from pathlib import Path
+
+from kernelbite.conformance._quarry import Quarry
+from kernelbite.conformance._saved import FOLDER
+from kernelbite.core._files import write_whole
+from kernelbite.core.errors import InputError
+from kernelbite.mutants._baseline import Baseline, Target
+from kernelbite.mutants._installed import is_installed
+from kernelbite.mutants._messages import Collected, Limits, Result, Trial
+from kernelbite.mutants._model import MISSED, Report
+from kernelbite.mutants._pool import Pool
+from kernelbite.mutants._reports.progress import Progress
+from kernelbite.mutants._reports.tallies import count
+
+_SPARE_SECONDS = 60.0
+_LEAST_ITERATIONS = 200_000
+"""Drawn cases may be larger than any that the clean run measured."""
+_DETECTED = (Result.FAILED, Result.CRASHED, Result.TIMEOUT)
+
+
+def hunt(seconds: float, report: Report, baseline: Baseline, pool: Pool, folder: Path, bar: Progress) -> list[Path]:
+    """Save a case beside the tests for each mutant that can be caught. Returns the new files."""
+    hunter = _Hunter(seconds, baseline, pool, folder / "hunt")
+    targets = baseline.targets()
+    missed = [outcome.mutant.id for outcome in report.outcomes if outcome.verdict in MISSED]
+    quarries = [targets[id] for id in missed if id in targets and hunter.searches(targets[id])]
+    if others := len(missed) - len(quarries):
+        report.notes.append(f"{count(others, 'missed mutant')} not hunted: no Op with a strategy launches the kernel")
+    bar.phase("Hunting the missed mutants", len(quarries))
+    saved: set[Path] = set()
+    for _, path in pool.each(hunter.chase, quarries):
+        saved |= {path} if path else set()
+        bar.advance()
+    if quarries and not saved:
+        report.notes.append(f"the hunt found no new case for {count(len(quarries), 'mutant')}, in {seconds:g} s each")
+    return sorted(saved)
+
+
+class _Hunter:
+    def __init__(self, seconds: float, baseline: Baseline, pool: Pool, folder: Path) -> None:
+        self._seconds, self._baseline, self._pool, self._folder = seconds, baseline, pool, folder
+        self._tests: dict[str, list[str]] = defaultdict(list)
+        """By their class, which is an op's."""
+        self._launched: dict[str, set[tuple[str, str]]] = defaultdict(set)
+        for test, run in baseline.runs.items():
+            owner = _owner(baseline.tests[test])
+            self._tests[owner].append(test)
+            self._launched[owner].update(run.usage.probes)
+
+    def searches(self, target: Target) -> list[Collected]:
+        """Those of the ops that launch its kernel, the simplest op first."""
+        wanted = {(digest, kernel) for digest in target.programs for kernel in target.kernels}
+        found = [
+            search
+            for search in self._baseline.searches.values()
+            if search.declared and wanted & self._launched.get(_owner(search), set())
+        ]
+        return sorted(found, key=lambda search: len(self._launched[_owner(search)]))
+
+    def chase(self, target: Target) -> Path | None:
+        # On a CPU, a race or a stray read shows only under the checker.
+        ways = [False, True] if target.needs_checker else [False]
+        plans = [(search, checked) for checked in ways for search in self.searches(target)]
+        for number, (search, checked) in enumerate(plans):
+            quarry = Quarry(f"{target.mutant.id}-{number}", self._seconds / len(plans), self._folder)
+            singly = frozenset(self._baseline.sightings.singly)
+            trial = Trial(target.mutant.id, (self._limits(search),), checked=checked, singly=singly, quarry=quarry)
+            meetings = self._pool.trial(dataclasses.replace(trial, fresh=target.fresh))
+            if meetings and meetings[-1].result in _DETECTED:
+                if not (left := list(self._folder.glob(f"*/{quarry.mutant}.json"))):
+                    raise InputError(f"{search.id} cannot hunt: {meetings[-1].reason}")
+                return self._save(left[0], search)
+        return None
+
+    def _limits(self, search: Collected) -> Limits:
+        usual = [self._baseline.limits(test) for test in self._tests[_owner(search)]]
+        iterations = max(_LEAST_ITERATIONS, *(limits.iterations for limits in usual))
+        return Limits(search.id, self._seconds + _SPARE_SECONDS, iterations, min(limits.work for limits in usual))
+
+    def _save(self, found: Path, search: Collected) -> Path | None:
+        content = found.read_bytes()
+        place = Path(FOLDER, found.parent.name, f"{hashlib.sha256(content).hexdigest()[:10]}.json")
+        path = Path(search.module).parent / place
+        if is_installed(path):
+            raise InputError(f"the hunt saves cases beside the tests, and {search.module} is in an installed package")
+        if path.exists():
+            return None
+        for copy in (self._folder / place, path):
+            try:
+                copy.parent.mkdir(parents=True, exist_ok=True)
+                write_whole(copy, content)
+            except OSError as error:
+                raise InputError(f"cannot save a case to {copy}: {error.strerror}") from None
+        return path
+
+
+def _owner(test: Collected) -> str:
+    return test.function.rpartition("::")[0]

@@ -1,0 +1,1 @@
+"""A first test for a kernel file, as `kernelbite init` writes it."""

@@ -1,0 +1,137 @@
+"""Each kind of difference, made by a bug planted in a real kernel, is named rightly. Random ones get no name."""
+
+import warnings
+
+import numpy as np
+import pyopencl as cl
+import pyopencl.array
+import pytest
+
+from kernelbite.conformance import _pairs, assert_bit_identical, assert_within_ulps
+from kernelbite.conformance._causes import explain
+from kernelbite.conformance._pairs import Pair
+from kernelbite.gpu_impl._devices.choice import get_device
+
+ROWS, BARS, WINDOW = 6, 90, 5
+
+SOUND = """
+#pragma OPENCL FP_CONTRACT OFF
+__kernel void smooth(__global const double *x, __global double *out, int rows, int bars, int window) {
+    int row = get_global_id(0), missing = 0;
+    for (int t = 0; t < bars; t++) {
+        __global const double *now = x + row * bars + t;
+        missing += isnan(*now);
+        if (t >= window) missing -= isnan(now[-window]);
+        double sum = -0.0;
+        for (int k = min(t, window - 1); k >= 0; k--) sum = sum + (isnan(now[-k]) ? 0 : now[-k]) * 0.2;
+        out[row * bars + t] = missing ? NAN : sum;
+    }
+}
+"""
+
+# The text that is replaced, by what, and what the message must then say.
+BUGS = {
+    "contraction": ("CONTRACT OFF", "CONTRACT ON", "last-bit noise"),
+    "order": ("k = min(t, window - 1); k >= 0; k--", "k = 0; k <= min(t, window - 1); k++", "last-bit noise"),
+    "float-store": ("NAN : sum;", "NAN : (float)sum;", "rounded through float32. .* rounded to float32"),
+    "float-sum": ("double sum", "float sum", "rounded through float32. .* fits float32 exactly"),
+    "flush": ("", "-cl-denorms-are-zero", "flushed subnormals"),
+    "late": ("out[row * bars + t] =", "if (t + 3 < bars) out[row * bars + t + 3] =", "shift. .* 3 places late"),
+    "early": ("out[row * bars + t] =", "if (t) out[row * bars + t - 1] =", "shift. .* 1 place early"),
+    "next-row": ("x + row * bars", "x + min(row + 1, rows - 1) * bars", "shift. .* 1 row early"),
+    "offset": ("NAN : sum;", "NAN : sum + 1e-12;", r"constant offset. .* \+1e-12"),
+    "factor": ("* 0.2", "* 0.25", "constant factor. .* times 1.25"),
+    "sign": ("NAN : sum;", "NAN : -sum;", "constant factor. .* times -1"),
+    "lost-count": ("missing ? NAN", "isnan(*now) ? NAN", "NaN for one window. The reference is NaN for 4 bars"),
+    "never-evicted": ("missing -= isnan(now[-window]);", ";", "NaN for ever. .* the result stays NaN"),
+    "short-loop": ("t < bars; t++", "t < bars - 7; t++", "unwritten tail. In each row from place 83"),
+    "short-grid": ("t < bars; t++", "t < bars && row < 4; t++", r"unwritten tail. From index \(4, 0\)"),
+    "transposed": ("out[row * bars + t]", "out[t * rows + row]", "transposition"),
+    "zero": ("sum = -0.0", "sum = 0.0", "signed zeros"),
+    "wrong-formula": ("sum = sum + (", "sum = sum * 0.9 + (", "unknown"),
+}
+
+
+def series(bug):
+    x = np.random.default_rng(5).normal(3, 1, (ROWS, BARS))
+    x[0, 20], x[2, 11], x[2, 50], x[5, 70] = [np.nan] * 4
+    if bug in ("flush", "zero"):
+        x[1, 30:45] = 1e-310 if bug == "flush" else -0.0
+    return x
+
+
+def reference(x):
+    out = np.empty_like(x)
+    for row, t in np.ndindex(x.shape):
+        out[row, t] = sum((value * 0.2 for value in x[row, max(t - WINDOW + 1, 0) : t + 1]), start=np.float64(-0.0))
+    return out
+
+
+def smooth(x, text, options=""):
+    queue = get_device("opencl").queue
+    with warnings.catch_warnings(action="ignore", category=cl.CompilerWarning):
+        kernel = cl.Program(queue.context, text).build(options).smooth
+    given, out = cl.array.to_device(queue, x), cl.array.to_device(queue, np.zeros_like(x))
+    kernel(queue, (ROWS,), (1,), given.data, out.data, *np.int32([ROWS, BARS, WINDOW]))
+    return out.get()
+
+
+@pytest.mark.parametrize("data", ["plain", "flush", "zero"])
+def test_the_sound_kernel_has_the_bits_of_the_reference(data):
+    assert_bit_identical(smooth(series(data), SOUND), reference(series(data)))
+
+
+@pytest.mark.parametrize("bug", BUGS)
+def test_a_planted_bug_is_named(bug, monkeypatch):
+    old, new, words = BUGS[bug]
+    assert not old or SOUND.count(old) == 1
+    x = series(bug)
+    actual = smooth(x, SOUND.replace(old, new)) if old else smooth(x, SOUND, new)
+    for piece in (_pairs.PIECE, 37):
+        monkeypatch.setattr(_pairs, "PIECE", piece)
+        with pytest.raises(AssertionError, match=f"cause: {words}"):
+            assert_bit_identical(actual, reference(x))
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64, np.complex128, np.int32])
+def test_random_differences_get_no_cause(dtype):
+    rng = np.random.default_rng(1)
+    for _ in range(300):
+        shape = tuple(rng.integers(4, 30, rng.integers(1, 4)))
+        expected = (rng.normal(0, 1, shape) * 1e6).astype(dtype)
+        changed = rng.random(shape) < rng.choice([0.02, 0.5, 1])
+        changed.flat[rng.integers(changed.size)] = True
+        errors = rng.choice([-1, 1], shape) * rng.uniform(1, 9, shape) * 10 ** rng.uniform(3, 7)
+        cause = explain(Pair(np.where(changed, expected + errors, expected).astype(dtype), expected))
+        assert not cause.kind, cause
+
+
+def test_scattered_nans_are_no_window():
+    expected = np.random.default_rng(2).normal(size=500)
+    actual = np.where(np.random.default_rng(3).random(500) < 0.3, np.nan, expected)
+    assert not explain(Pair(actual, expected)).kind
+
+
+def test_one_wrong_element_far_on_undoes_a_cause(monkeypatch):
+    monkeypatch.setattr(_pairs, "PIECE", 64)
+    expected = np.random.default_rng(4).normal(size=1000)
+    actual = expected + 0.5
+    assert explain(Pair(actual, expected)).kind == "constant offset"
+    actual[-1] += 1
+    assert not explain(Pair(actual, expected)).kind
+
+
+def test_equal_values_cannot_tell_an_offset_from_a_factor():
+    assert "too alike to tell" in str(explain(Pair(np.full(9, 3.0), np.full(9, 2.0))))
+
+
+def test_whole_numbers_are_not_taken_for_float32():
+    assert explain(Pair(np.arange(1.0, 50) + 1e-12, np.arange(1.0, 50))).kind == "constant offset"
+
+
+def test_swapped_shapes_and_bounds_are_explained_too():
+    matrix = np.arange(1.0, 7).reshape(2, 3) / 7
+    with pytest.raises(AssertionError, match=r"shape \(2, 3\)\n  cause: transposition"):
+        assert_bit_identical(matrix.T, matrix)
+    with pytest.raises(AssertionError, match=r"cause: constant factor.* times 2$"):
+        assert_within_ulps(np.float32(2 * matrix), matrix, 4)
