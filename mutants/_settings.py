@@ -101,12 +101,15 @@ class Options:
 
     @property
     def ratcheted(self) -> bool:
-        return not (self.quick or self.only) and (self.update_baseline or self.project.baseline.exists())
+        """Our own baseline is PoCL's, so whole runs, which may be on any device, go by the score alone."""
+        in_force = self.project.baseline.exists() and (self.changes is not None or not self.project.ours)
+        return not (self.quick or self.only) and (self.update_baseline or in_force)
 
     @property
     def required_score(self) -> float | None:
-        """With a baseline, a score is required only if one is asked for."""
-        asked = self.project.min_score if self.min_score is None else self.min_score
+        """With a baseline, a score is required only if one is asked for, and the project's is for whole runs."""
+        usual = None if self.ratcheted and self.changes else self.project.min_score
+        asked = usual if self.min_score is None else self.min_score
         return None if self.quick else 100.0 if asked is None and not self.ratcheted else asked
 
     @property

@@ -1,0 +1,27 @@
+"""What the project's own tools and a bystander's pytest see of the package."""
+
+import subprocess
+import sys
+import tomllib
+from pathlib import Path
+
+import pytest
+
+from kernelbite.core import _files
+
+ROOT = Path(__file__).parents[2]
+
+
+def test_the_type_check_fails_on_a_planted_error(tmp_path):
+    pytest.importorskip("mypy")
+    planted = tmp_path / "planted.py"
+    planted.write_text(Path(_files.__file__).read_text() + '\nsize: int = "large"\n')
+    command = [sys.executable, "-m", "mypy", "--cache-dir", tmp_path, "--shadow-file", _files.__file__, planted]
+    done = subprocess.run([*command, "-p", "kernelbite.core"], cwd=ROOT, capture_output=True, text=True)
+    assert done.returncode == 1 and "Found 1 error" in done.stdout and "[assignment]" in done.stdout, done.stdout
+
+
+def test_every_source_folder_is_packaged():
+    setuptools = tomllib.loads((ROOT / "pyproject.toml").read_text())["tool"]["setuptools"]
+    found = {file.parent for top in setuptools["package-dir"].values() for file in (ROOT / top).rglob("*.py")}
+    assert {".".join(("kernelbite", *folder.relative_to(ROOT).parts)) for folder in found} == set(setuptools["packages"])
