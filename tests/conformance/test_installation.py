@@ -24,4 +24,6 @@ def test_the_type_check_fails_on_a_planted_error(tmp_path):
 def test_every_source_folder_is_packaged():
     setuptools = tomllib.loads((ROOT / "pyproject.toml").read_text())["tool"]["setuptools"]
     found = {file.parent for top in setuptools["package-dir"].values() for file in (ROOT / top).rglob("*.py")}
-    assert {".".join(("kernelbite", *folder.relative_to(ROOT).parts)) for folder in found} == set(setuptools["packages"])
+    assert {".".join(("kernelbite", *folder.relative_to(ROOT).parts)) for folder in found} == set(
+        setuptools["packages"]
+    )
