@@ -37,6 +37,7 @@ def _softmaxes(of: Cases) -> Iterator[Case]:
     yield of.case("complex", of.z(2, 3), scale=0.7)
     yield of.case("complex-lanes", of.z(2, 17), checks=VALUES)
     yield of.case("far-from-0", of.reals([[1000, 998.5, 1001], [-1000, -1001.5, -999]]), scale=1.3, checks=SLOPES)
+    yield of.case("equal-terms", of.reals([-23] + [-30] * 9), checks=VALUES)
     yield of.case("masked", of.reals([[0.5, -math.inf, 1], [of.huge, -of.huge, 0], [0, -90, -720]]), checks=FORWARD)
     yield of.case("gaps", of.reals([[math.nan, 1], [1, math.inf], [1, 2]]), checks=BITS)
     yield of.case("extreme-sizes", of.complexes([[0, 3j * of.least, 1], [of.huge / 2, 1j, 0]]), checks=FORWARD)

@@ -47,10 +47,11 @@ def _transforms(of: Cases) -> Iterator[Case]:
     yield of.case("tone", of.complexes([1, 1j, -1, -1j] * 16), checks=VALUES)
     yield of.case("hard", of.complexes([[_NAN, 1, 2, 3], [0, -0.0, 0, 0], [1, _INF, 0, 0]]), checks=BITS)
     yield of.case("no-rows", of.z(0, 4), vacuous=True, checks=FORWARD)
-    # A GPU takes other groups for these.
+    # A GPU takes other groups for these, and for the last, global memory.
     yield of.case("n256", of.z(5, 256), checks=BITS)
     yield of.case("n1024", of.z(1, 1024), checks=BITS)
     yield of.case("n2048", of.z(2, 2048), checks=BITS)
+    yield of.case("n8192", of.z(8192), checks=BITS)
 
 
 def _extensions(of: Cases) -> Iterator[Case]:
@@ -102,9 +103,13 @@ def _normalizings(of: Cases, *, is_complex: bool) -> Iterator[Case]:
 
 
 def summing(x: Array) -> float:
-    """The roundings that a sum along a row of x is allowed: they grow as the root of its depth."""
+    """The roundings that a sum along a row of x is allowed: half an epsilon for each addition of its longest chain.
+
+    They do not average out: equal terms round the same way every time.
+    """
     lanes = lanes_for(x.shape[-1])
-    return 1 + math.sqrt(x.shape[-1] / lanes + lanes / COLLECTORS + min(lanes, COLLECTORS)) / 2
+    chains = math.ceil(x.shape[-1] / lanes), math.ceil(lanes / COLLECTORS), min(lanes, COLLECTORS)
+    return 1 + sum(terms - 1 for terms in chains) / 2
 
 
 def _normalizing_error(normalize: Callable[..., Any], output: int, z: Array, **arguments: Any) -> Array:

@@ -5,6 +5,7 @@ import pytest
 
 from kernelbite.conformance.suite._attention import OPS
 from kernelbite.conformance.suite._spectral_cases import Cases, expect
+from kernelbite.gpu_impl._devices.guards import watching_memory
 from kernelbite.gpu_impl.ops import _atfnet as ops
 from kernelbite.gpu_impl.ops._spectral import softmax
 
@@ -40,7 +41,10 @@ def test_complex_linear_backward_conjugates() -> None:
 @pytest.mark.bites("linear-sums-one-too-many")
 def test_complex_linear_sums_only_its_own_row() -> None:
     x, weight, bias = (_SINGLE.complexes(values) for values in ([[1, 2], [3, 4]], [[1, 1], [1, 1]], [10, 10]))
-    expect(ops.complex_linear(x, weight, bias)[0], [13, 13])
+    with watching_memory() as findings:
+        y = ops.complex_linear(x, weight, bias)
+    assert not findings
+    expect(y[0], [13, 13])
 
 
 def test_deconcat_undoes_concat() -> None:

@@ -39,7 +39,9 @@ def _version(name: str, which: str) -> Any:
 @_each_version
 def test_a_linear_map_sums_each_element_once(which: str) -> None:
     x, weight, bias = (np.array(values, np.float32) for values in ([[1, 2], [3, 4]], [[1, 1]], [10]))
-    assert _version("linear", which)(x, weight, bias).tolist() == [[13], [17]]
+    with watching_memory() as findings:
+        y = _version("linear", which)(x, weight, bias)
+    assert (y.tolist(), findings) == ([[13], [17]], [])
 
 
 @pytest.mark.bites("barrier", kernel="matmul")

@@ -11,6 +11,7 @@ from kernelbite.conformance._trial import Trial
 from kernelbite.conformance.suite._spectral import OPS
 from kernelbite.conformance.suite._spectral_cases import Cases, expect
 from kernelbite.gpu_impl._devices.choice import get_device
+from kernelbite.gpu_impl._devices.guards import watching_memory
 from kernelbite.gpu_impl._devices.tensor import Tensor
 from kernelbite.gpu_impl.ops import _spectral as ops
 from kernelbite.gpu_impl.ops._atfnet import extended_dft, extended_dft_backward
@@ -47,7 +48,10 @@ def test_fft_of_a_shifted_impulse() -> None:
 
 @pytest.mark.bites("padding-reads-the-next-series")
 def test_extended_dft_pads_each_series_with_zeros() -> None:
-    expect(extended_dft(_SINGLE.reals([[1, 2], [10, 20]]), 4)[0], [3, 1 - 2j, -1, 1 + 2j])
+    with watching_memory() as findings:
+        spectra = extended_dft(_SINGLE.reals([[1, 2], [10, 20]]), 4)
+    assert not findings
+    expect(spectra[0], [3, 1 - 2j, -1, 1 + 2j])
 
 
 @pytest.mark.bites("ifft-scales-one-row")

@@ -140,9 +140,9 @@ def test_a_kernel_that_no_test_launches_is_not_reached(project):
     assert sorted(run.verdicts().values()) == ["killed", "not reached"]
 
 
-@pytest.mark.gpu
-def test_a_cupy_module_with_templates_and_constants(bare):
-    bare.environment["KERNELBITE_DEVICE"] = "cuda"
+@pytest.mark.parametrize("device", ["cuda-sim", pytest.param("cuda", marks=pytest.mark.gpu)])
+def test_a_cupy_module_with_templates_and_constants(bare, device):
+    bare.environment["KERNELBITE_DEVICE"] = device
     bare.write(
         "test_it.py",
         '''
@@ -170,6 +170,6 @@ def test_a_cupy_module_with_templates_and_constants(bare):
     run = bare.run("mutate", ".")
     assert list(run.verdicts("epsilon").values()) == ["killed"], run.output
     assert set(run.verdicts("arithmetic").values()) == set(run.verdicts("statement").values()) == {"killed"}
-    assert set(run.verdicts("bounds").values()) == {"not run"}
+    assert set(run.verdicts("bounds").values()) == {"crashed"}
     assert {mutant["file"] for mutant in run.mutants} == {"test_it.py"}
     assert "singly" not in run.output
