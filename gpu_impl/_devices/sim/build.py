@@ -143,6 +143,8 @@ def _compile(source: Source, text: str, options: Options, compiler: Compiler, ho
     flags += [*_MEANING, *_TRACEABLE, *_BY_FAMILY[compiler.family], *processor_options()]
     fusing = "on" if hooked and compiler.family == "clang" else "fast"  # unoptimised, it fuses only within a statement
     flags += [f"-ffp-contract={fusing if options.fmad else 'off'}", *(_HOOKS[compiler.family] if hooked else ["-O2"])]
+    # Copying a product into the branches before it would part it from its sum, which is then not fused.
+    flags += ("-fno-tree-pre",) if options.fmad and compiler.family == "gcc" else ()
     flags += _ALIGNMENT[compiler.family] if hooked and _CAST.search(text) else ()
     with _workshop() as folder:
         (folder / "unit.cpp").write_text(headers.includes_for(text) + translation.text, encoding="utf-8")

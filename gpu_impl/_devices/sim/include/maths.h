@@ -40,6 +40,13 @@ inline double turned(double x, int quarters) {
     double size = quadrant % 2 ? __builtin_cos(rest * 3.141592653589793) : __builtin_sin(rest * 3.141592653589793);
     return quadrant < 2 ? size : -size;
 }
+
+// With no branch, since GCC fuses a product with a sum only if none lies between them, as one would in a * b + fmax(...).
+KB_INLINE double either(bool first, double x, double y) {
+    unsigned long long mask = -(unsigned long long)first;
+    return __builtin_bit_cast(double, (__builtin_bit_cast(unsigned long long, x) & mask) |
+                                      (__builtin_bit_cast(unsigned long long, y) & ~mask));
+}
 }  // namespace kb
 
 KB_OWN1(rsqrt, 1 / __builtin_sqrt(x)) KB_OWN1(rcbrt, 1 / __builtin_cbrt(x)) KB_OWN1(exp10, __builtin_pow(10, x))
@@ -47,8 +54,8 @@ KB_OWN1(sinpi, kb::turned(x, 0)) KB_OWN1(cospi, kb::turned(x, 1))
 KB_OWN1(normcdf, __builtin_erfc(-x * 0.7071067811865476) / 2)
 KB_OWN2(rhypot, 1 / __builtin_hypot(x, y))
 // A GPU takes -0 to be below +0, and the host's library need not.
-KB_OWN2(fmin, y != y || x < y || (x == y && __builtin_signbit(x)) ? x : y)
-KB_OWN2(fmax, y != y || x > y || (x == y && __builtin_signbit(y)) ? x : y)
+KB_OWN2(fmin, kb::either((y != y) | (x < y) | ((x == y) & !!__builtin_signbit(x)), x, y))
+KB_OWN2(fmax, kb::either((y != y) | (x > y) | ((x == y) & !!__builtin_signbit(y)), x, y))
 
 #define KB_OTHERS(T, f, host) \
     KB_INLINE T fma##f(T a, T b, T c) { return __builtin_fma##host(a, b, c); } \
