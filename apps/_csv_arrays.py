@@ -16,6 +16,7 @@ from kernelbite.core.errors import InputError
 
 _INTEGER = re.compile(r"[-+]?\d{1,400}", re.ASCII)
 _HEX = re.compile(r"[-+]?0x[\da-f]+\.?[\da-f]*p[-+]?\d{1,4}", re.ASCII | re.IGNORECASE)
+_DIGITS = re.compile(r"[-+]?\d+(,\d+)?", re.ASCII)
 _HEADER_REACH = 20
 
 PART_BYTES = 8 << 20
@@ -29,6 +30,8 @@ class _Reading:
 
     header: list[str]
     width: int
+    line: int
+    """That of the last row read."""
     decimal: str | None = None
 
 
@@ -40,7 +43,7 @@ def read_csv_parts(path: Path) -> Iterator[tuple[Arrays, list[str]]]:
     with path.open("rb") as file:
         content = _next_part(file)
         rows, separator = split_rows(path, content)
-        reading, body, notes = _settle(path, rows)
+        reading, body, notes = _settle(path, rows, separator)
         first = _arrays(path, reading, body, notes)
         before, content = content.count(b"\n"), _next_part(file)
         yield first if content else {name: np.atleast_1d(x.squeeze()) for name, x in first.items()}, notes
@@ -65,7 +68,7 @@ def _next_part(file: BinaryIO) -> bytes:
     return b"".join(lines)
 
 
-def _settle(path: Path, rows: list[Row]) -> tuple[_Reading, list[Row], list[str]]:
+def _settle(path: Path, rows: list[Row], separator: str) -> tuple[_Reading, list[Row], list[str]]:
     start, headed = _start(rows)
     header, body = (rows[start].cells, rows[start + 1 :]) if headed else ([], rows[start:])
     notes = [f"{path}: the text above line {rows[start].line} is not compared"] if start else []
@@ -73,11 +76,26 @@ def _settle(path: Path, rows: list[Row]) -> tuple[_Reading, list[Row], list[str]
     if width > 1 and not any(any(row.cells[width - 1 :]) for row in rows[start:]):
         width -= 1
         notes.append(f"{path}: the last column is empty and is not compared")
-    return _Reading(header, width), body, notes
+    pairs = width == 2 and separator == "," and not headed and all(_DIGITS.fullmatch(",".join(r.cells)) for r in body)
+    if pairs and ((start and len(rows[start - 1].cells) == 1) or any(re.match(r"0\d", r.cells[-1]) for r in body)):
+        raise InputError(
+            f"{path}, line {body[0].line:,}: {quote(','.join(body[0].cells))} may be two whole numbers, or one with a "
+            "decimal comma. Give each column a name, or save the file with decimal points"
+        )
+    return _Reading(header, width, rows[start].line), body, notes
+
+
+def _with_blank_lines(reading: _Reading, body: list[Row]) -> Iterator[Row]:
+    """In a table of one column, they are its empty cells."""
+    for row in body:
+        yield from (Row(line, [""]) for line in range(reading.line + 1, row.line))
+        reading.line = row.line + row.cells[0].count("\n")
+        yield row
 
 
 def _arrays(path: Path, reading: _Reading, body: list[Row], notes: list[str], like: Arrays | None = None) -> Arrays:
     """A column that is text in `like` stays text."""
+    body = list(_with_blank_lines(reading, body)) if reading.width == 1 else body
     columns = transpose(path, body, reading.width)
     if reading.decimal is None:
         reading.decimal = evident_decimal(cell for cell in chain.from_iterable(columns) if not has_unit(cell))

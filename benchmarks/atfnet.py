@@ -1,6 +1,6 @@
 """Time ATFNet on an NVIDIA GPU: row kernels beside a copy, transforms beside cuFFT, and a step beside PyTorch.
 
-    python benchmarks/atfnet.py [--only rows|fft|matmul|step] [--megabytes 512]
+    python benchmarks/atfnet.py [--only rows|fft|step] [--megabytes 512]
 
 It needs CuPy, and torch for the step. All data is float32 and on the device. An op's launches are timed as a replayed
 graph, writing to memory that exists already, as the copy does. The last row of a result is first checked against
@@ -26,7 +26,7 @@ from kernelbite.core._atfnet_settings import AtfnetSettings
 from kernelbite.core.errors import KernelbiteError
 from kernelbite.gpu_impl._devices.choice import get_device
 from kernelbite.gpu_impl._devices.device import Device, Launch
-from kernelbite.gpu_impl.ops import _layers, _spectral
+from kernelbite.gpu_impl.ops import _spectral
 from kernelbite.reference.ordered import _spectral as ordered
 from kernelbite.reference.ordered._atfnet import atfnet_parameters
 
@@ -117,18 +117,6 @@ def time_transforms(device: Device, size: int) -> None:
     table("Points", ["`fft`, ms", "cuFFT, ms", "Ratio"], rows)
 
 
-def time_products(device: Device, size: int) -> None:
-    import cupy
-
-    rows = {}
-    for count, depth, columns in [(36_736, 16, 64), (896, 656, 96), (896, 1024, 64), (4096, 4096, 4096)]:
-        a, b = noise((count, depth)), noise((depth, columns))
-        out, ours = launches_of(device, _layers.matmul, a, b)
-        theirs = seconds(device, partial(cupy.dot, a, b, out))
-        rows[f"{count:,} × {depth:,} × {columns:,}"] = [f"{ours * 1e6:,.0f}", f"{theirs * 1e6:,.0f}"]
-    table("Product", ["`matmul`, µs", "cuBLAS through CuPy, µs"], rows)
-
-
 def time_steps(device: Device, size: int) -> None:
     values = np.random.default_rng(0).normal(size=(4000, SERIES))
     series = Series(Scaling([], np.zeros(0), np.zeros(0)), values, np.ones(values.shape, bool))
@@ -164,7 +152,7 @@ def torch_step(settings: AtfnetSettings, parameters: Any, recipe: Recipe, values
 
 
 def main() -> None:
-    parts = {"rows": time_rows, "fft": time_transforms, "matmul": time_products, "step": time_steps}
+    parts = {"rows": time_rows, "fft": time_transforms, "step": time_steps}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--only", choices=parts, action="append")
     parser.add_argument("--megabytes", type=int, default=512, help="of each input of a row kernel or a transform")

@@ -41,6 +41,11 @@ def check(
     project = find_project(paths or [], context.obj)
     if record and (record.is_dir() or not os.access(record.parent, os.W_OK)):
         raise InputError(f"cannot write the golden file {record}")
+    if record and record.exists():
+        try:
+            _golden.Golden(record)
+        except InputError as error:
+            raise InputError(f"{error}; delete it, or record to another name") from None
     golden = _golden.Golden(verify) if verify else None
     files = [path for path in (record, verify) if path]
     witness = _golden.Witness(keep=any([_golden.holds_arrays(path) for path in files]))  # noqa: C419  (it checks each)

@@ -8,13 +8,13 @@ from typing import Annotated, Any
 import typer
 
 from kernelbite.cli._options import DeviceName
-from kernelbite.core.errors import InputError
 
 _REPORT_VERSION = 1
 _FILES = "checkpoint.safetensors", "codes.csv", "disk.png"
 
 
 def embed(
+    context: typer.Context,
     edges: Annotated[Path, typer.Argument(metavar="EDGES", readable=False, help="A line for each edge: two nodes.")],
     out: Annotated[
         Path | None,
@@ -39,6 +39,7 @@ def embed(
     from kernelbite.apps._embed.picture import draw_disk
     from kernelbite.apps._embed.space import Space
     from kernelbite.apps._embed.training import Settings, Training
+    from kernelbite.apps._forecast.output import folder_made
     from kernelbite.apps._sweep.output import check_destinations, writing
     from kernelbite.cli._sweep_output import progress
     from kernelbite.gpu_impl._devices.choice import get_device
@@ -47,11 +48,10 @@ def embed(
     space, graph, folder = Space(get_device(device)), listed.graph, out or Path(f"{edges.stem}-embedding")
     paths = [folder / name for name in (*_FILES, *(f"sample-{number + 1}.csv" for number in range(samples)))]
     checkpoint, codes_file, picture, *sample_files = paths
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        raise InputError(f"cannot make the folder {folder}: {error.strerror}") from None
+    context.with_resource(folder_made(folder))
     check_destinations([*paths, *filter(None, [json_file])], [edges])
+    if others := sorted(path.name for path in folder.glob("sample-*.csv") if path not in paths):
+        typer.echo(f"note: {', '.join(others)} in {folder} are of an earlier run, and stay as they are", err=True)
 
     size, split = f"{graph.nodes:,} nodes and {len(graph.edges):,} edges", graphs.split(graph, hold_out, seed)
     typer.echo("; ".join([f"{edges}: {size}", *listed.notes]))

@@ -1,5 +1,6 @@
 """The `kernelbite` command."""
 
+import errno
 import importlib.metadata
 import sys
 from typing import Annotated
@@ -54,3 +55,8 @@ def main() -> None:
         # It may quote a test's output or a user's file.
         print("\n".join(map(log_line, f"kernelbite: {error}".splitlines())), file=sys.stderr)
         sys.exit(error.exit_status)
+    except OSError as error:
+        if error.errno not in (errno.ENOSPC, errno.EDQUOT):
+            raise
+        print(f"kernelbite: the disk is full{f' at {error.filename}' if error.filename else ''}", file=sys.stderr)
+        sys.exit(KernelbiteError.exit_status)

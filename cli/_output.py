@@ -41,6 +41,8 @@ class Destinations:
             raise InputError("two reports would be written to the same file")
 
     def write(self, report: Report) -> None:
+        """One that cannot be written does not cost the others."""
+        failures = []
         for path, render in (
             (self.json, stryker.to_json),
             (self.html, page.to_html),
@@ -51,7 +53,9 @@ class Destinations:
                 if path is not None:
                     write_whole(path, render(report).encode(errors="backslashreplace"))
             except OSError as error:
-                raise InputError(f"cannot write the report to {path}: {error.strerror}") from None
+                failures.append(f"cannot write the report to {path}: {error.strerror}")
+        if failures:
+            raise InputError("\n".join(failures))
 
 
 def run_and_print(options: Options, destinations: Destinations, *, listing: bool, scheduler: str | None) -> int:

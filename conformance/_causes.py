@@ -250,6 +250,7 @@ def _offset_or_factor(view: _View) -> Cause | None:
     least, greatest = np.abs(b).argmin(), np.abs(b).argmax()
     offset, factor = wide.type(a[least]) - wide.type(b[least]), wide.type(a[greatest]) / wide.type(b[greatest])
     slack = 2 * view.eps
+    varied = bool((b != b[0]).any())
     adds = abs(offset) > 4 * slack * np.median(np.abs(b)) and view.each_difference(
         lambda a, b: np.abs(a.astype(wide) - b - offset) <= slack * (np.abs(a) + np.abs(b))
     )
@@ -257,8 +258,8 @@ def _offset_or_factor(view: _View) -> Cause | None:
         lambda a, b: np.abs(a - b.astype(wide) * factor) <= 4 * slack * np.abs(a)
     )
     added, scaled = f"{view.other} {offset:+.3g}", f"{view.other} times {factor:.10g}"
-    if adds and scales:
-        return Cause("", f"the values are too alike to tell whether {view.name} is {added} or {scaled}")
+    if adds and (scales or not varied):
+        return Cause("", f"the values are too alike to tell whether {view.name} is {added}, or wrong in another way")
     if adds or (scales and factor != 0):
         kind, how = ("constant offset", added) if adds else ("constant factor", scaled)
         return Cause(kind, f"wherever they differ, {view.name} is {how}")
@@ -279,7 +280,10 @@ def _noise(view: _View) -> Cause | None:
         worst = max(worst, float(errors.max()))
         return errors <= _NOISE_ULPS
 
-    if not view.each_difference(holds):
+    # That is rare, whereas small values that are plain wrong would hide behind large ones in numbers.
+    a, b = view.sample.actual, view.sample.expected
+    far = int((np.abs(a - b) > _NOISE_ULPS * view.eps * np.maximum(np.abs(b), view.form.tiny)).sum())
+    if far > max(len(a) // 10, len(a) > 2) or not view.each_difference(holds):
         return None
     said = f"no difference is over {max(worst, 0.5):.2g} times the type's epsilon, relative to the values' size"
     return Cause(NOISE, f"{said}, as when a*b+c is contracted or a sum's order changes")

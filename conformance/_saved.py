@@ -68,4 +68,4 @@ def _array(described: dict[str, Any]) -> NDArray[Any]:
         raise ValueError(f"{dtype} is not a type of numbers")
     values = list(map(float if dtype.kind in "fc" else int, described["values"].split()))
     parts: NDArray[Any] = np.array(values, np.empty(0, dtype).real.dtype)
-    return parts.view(dtype).reshape(tuple(described["shape"]))
+    return np.asarray(parts.view(dtype).reshape(described["shape"]))

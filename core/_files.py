@@ -1,10 +1,13 @@
-"""Writing a file whole or not at all."""
+"""Writing a file whole or not at all, and whether there is room to."""
 
 import contextlib
 import os
+import shutil
 import uuid
 from collections.abc import Iterator
 from pathlib import Path
+
+_ROOM_BYTES = 16 << 20
 
 
 @contextlib.contextmanager
@@ -16,6 +19,11 @@ def draft_of(path: Path) -> Iterator[Path]:
         draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)
+
+
+def is_full(folder: Path | str) -> bool:
+    """So nearly that a compiler may fail there."""
+    return shutil.disk_usage(folder).free < _ROOM_BYTES
 
 
 def write_whole(path: Path, content: bytes, *, mode: int | None = None) -> None:

@@ -1,14 +1,12 @@
 """What git says has changed since a commit."""
 
+import hashlib
 import os
-import re
 import subprocess
 from dataclasses import dataclass
 from pathlib import Path
 
 from kernelbite.core.errors import InputError
-
-_REMOVED_TEST = re.compile(r"^-\s*((async\s+)?def\s+test|(class\s+)?Test\w*\s*[(:=])", re.MULTILINE)
 
 
 @dataclass(frozen=True)
@@ -16,8 +14,8 @@ class Changes:
     ref: str
     files: frozenset[str]
     """Relative to the project's root. Uncommitted and untracked files count."""
-    removes_tests: bool
-    """A test was deleted or renamed, so no run can show what it used to reach."""
+    blobs: dict[str, str]
+    """For those that existed then, git's name of their content."""
 
 
 def changes_since(ref: str, root: Path) -> Changes:
@@ -27,11 +25,22 @@ def changes_since(ref: str, root: Path) -> Changes:
     top = Path(_git(root, f"--since needs a git repository, and {root} is in none", "rev-parse", "--show-toplevel"))
     unknown = f"git finds no commit that {ref!r} and HEAD share; a shallow clone must fetch more history"
     base = _git(top, unknown, "merge-base", ref, "HEAD")
-    names = _git(top, unknown, "diff", "--name-only", "--no-renames", "-z", base).split("\0")
-    names += _git(top, unknown, "ls-files", "--others", "--exclude-standard", "-z").split("\0")
-    patch = _git(top, unknown, "diff", "--no-renames", "--no-color", "--no-ext-diff", "-U0", base, "--", "*.py")
-    files = frozenset(os.path.relpath(top / name, root.resolve()) for name in names if name)
-    return Changes(ref, files, bool(_REMOVED_TEST.search(patch)))
+
+    def relative(name: str) -> str:
+        return os.path.relpath(top / name, root.resolve())
+
+    # Each change is ":MODE MODE BLOB BLOB STATUS", and then its path.
+    fields = _git(top, unknown, "diff", "--raw", "--no-abbrev", "--no-renames", "-z", base).split("\0")
+    blobs = {relative(name): change.split()[2] for change, name in zip(fields[::2], fields[1::2], strict=False)}
+    untracked = filter(None, _git(top, unknown, "ls-files", "--others", "--exclude-standard", "-z").split("\0"))
+    existed = {name: blob for name, blob in blobs.items() if blob.strip("0")}
+    return Changes(ref, frozenset([*blobs, *map(relative, untracked)]), existed)
+
+
+def blob_of(path: Path) -> str:
+    """What git calls the file's content."""
+    content = path.read_bytes()
+    return hashlib.sha1(b"blob %d\0" % len(content) + content, usedforsecurity=False).hexdigest()
 
 
 def tracked_files(root: Path) -> list[str] | None:

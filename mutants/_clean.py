@@ -45,7 +45,7 @@ class CleanRuns:
         """What is known once these tests too have been run."""
         new = [test for test in self.tests.values() if test.id in wanted and test.id not in self._runs]
         # Neighbours go to one worker together, since they share fixtures and programs.
-        groups = itertools.groupby(new, key=lambda test: test.function.rpartition("::")[0])
+        groups = itertools.groupby(new, key=lambda test: test.owner)
         surveys = [Survey(tuple(test.id for test in group)) for _, group in groups]
         if new:
             self._bar.phase("Running the tests with no mutant", len(new))

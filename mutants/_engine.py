@@ -11,6 +11,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from kernelbite.conformance._plugin import GATE_VARIABLE
+from kernelbite.core.errors import KernelbiteError
 from kernelbite.gpu_impl._devices import pocl
 from kernelbite.gpu_impl._devices.choice import VARIABLE, get_device
 from kernelbite.mutants._audit import audit, unhooked
@@ -95,7 +96,12 @@ def workers(options: Options, operators: tuple[str, ...]) -> Iterator[tuple[Pool
         setup = Setup(arguments, options.scope, folder, options.schemata, operators, options.skip_red)
         environment = {VARIABLE: options.device, GATE_VARIABLE: "1", **get_device(options.device).single_threaded()}
         with Pool(setup, options.workers, environment) as pool:
-            yield pool, folder
+            pool.require_room()
+            try:
+                yield pool, folder
+            except KernelbiteError:
+                pool.require_room()
+                raise
 
 
 def _take_baseline(options: Options, clean: CleanRuns, reach: Reach) -> Baseline:
@@ -165,16 +171,18 @@ def _judge_all(options: Options, selection: Selection, baseline: Baseline, judge
         options.gate,
         audit=seen,
         since=options.changes.ref if options.changes else "",
-        shard=options.shard and Shard(*options.shard, _whole_run(options, selection)),
+        shard=options.shard and Shard(*options.shard, _whole_run(options, selection, baseline)),
     )
 
 
-def _whole_run(options: Options, selection: Selection) -> str:
+def _whole_run(options: Options, selection: Selection, baseline: Baseline) -> str:
     """It holds nothing that differs between machines, or between a warm cache and a cold one."""
     mutants = sorted((t.mutant.id, t.mutant.id in selection.waived, sorted(t.tests)) for t in selection.chosen)
     texts = sorted({selection.files.get(target.mutant.place.file, "") for target in selection.chosen})
     rules = options.gate, options.quick, options.matrix, options.sample, options.required_score, options.tolerance
-    return digest(mutants, texts, rules)
+    modules = {Path(baseline.tests[test].module) for target in selection.chosen for test in target.tests}
+    read = sorted(digest(path.read_bytes()) for path in {*modules, options.project.baseline} if path.is_file())
+    return digest(mutants, texts, read, rules, options.skip_red)
 
 
 def _try_all(options: Options, baseline: Baseline, live: list[Target], judge: Judge, bar: Progress) -> None:

@@ -48,7 +48,7 @@ class _Hunter:
         """By their class, which is an op's."""
         self._launched: dict[str, set[tuple[str, str]]] = defaultdict(set)
         for test, run in baseline.runs.items():
-            owner = _owner(baseline.tests[test])
+            owner = baseline.tests[test].owner
             self._tests[owner].append(test)
             self._launched[owner].update(run.usage.probes)
 
@@ -58,9 +58,9 @@ class _Hunter:
         found = [
             search
             for search in self._baseline.searches.values()
-            if search.declared and wanted & self._launched.get(_owner(search), set())
+            if search.declared and wanted & self._launched.get(search.owner, set())
         ]
-        return sorted(found, key=lambda search: len(self._launched[_owner(search)]))
+        return sorted(found, key=lambda search: len(self._launched[search.owner]))
 
     def chase(self, target: Target) -> Path | None:
         # On a CPU, a race or a stray read shows only under the checker.
@@ -78,7 +78,7 @@ class _Hunter:
         return None
 
     def _limits(self, search: Collected) -> Limits:
-        usual = [self._baseline.limits(test) for test in self._tests[_owner(search)]]
+        usual = [self._baseline.limits(test) for test in self._tests[search.owner]]
         iterations = max(_LEAST_ITERATIONS, *(limits.iterations for limits in usual))
         return Limits(search.id, self._seconds + _SPARE_SECONDS, iterations, min(limits.work for limits in usual))
 
@@ -97,7 +97,3 @@ class _Hunter:
             except OSError as error:
                 raise InputError(f"cannot save a case to {copy}: {error.strerror}") from None
         return path
-
-
-def _owner(test: Collected) -> str:
-    return test.function.rpartition("::")[0]

@@ -45,7 +45,9 @@ def _in_order(shards: Sequence[tuple[str, Report]]) -> list[Report]:
         if report.shard.count != first.shard.count:
             raise InputError(f"{first_name} is one of {first.shard.count} shards, and {name} of {report.shard.count}")
         if report.shard.run != first.shard.run:
-            raise InputError(f"{first_name} and {name} are of different runs: their source, tests or options differ")
+            raise InputError(
+                f"{first_name} and {name} are of different runs: their kernels, test modules or options differ"
+            )
         if report.shard.number in found:
             raise InputError(f"shard {report.shard} is given twice: as {found[report.shard.number][0]} and as {name}")
         found[report.shard.number] = name, report

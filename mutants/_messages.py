@@ -55,6 +55,11 @@ class Collected:
     declared: bool
     """An `Op` made it."""
 
+    @property
+    def owner(self) -> str:
+        """Its class, or else its module."""
+        return self.function.rpartition("::")[0]
+
 
 @dataclass
 class Usage:

@@ -1,13 +1,16 @@
 """Long-lived workers, and what is made of one that dies, hangs or can no longer be trusted."""
 
 import dataclasses
+import os
 import threading
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor, as_completed
+from pathlib import Path
 from types import TracebackType
 from typing import Any, TypeVar
 
+from kernelbite.core._files import is_full
 from kernelbite.core.errors import KernelbiteError
 from kernelbite.mutants._clock import Doing
 from kernelbite.mutants._messages import (
@@ -60,6 +63,12 @@ class Pool:
         for future in as_completed(futures):
             yield futures[future], future.result()
 
+    def require_room(self) -> None:
+        """On a full disk a compiler dies, which would pass for a mutant's doing, or for a red test."""
+        for folder in (self._setup.folder, os.environ.get("POCL_CACHE_DIR", "")):
+            if folder and Path(folder).exists() and is_full(folder):
+                raise KernelbiteError(f"the disk of {folder} is full; with room, the same command goes on from here")
+
     def collected(self, _: object) -> list[Collected]:
         self._worker()
         tests: list[Collected] = self._mine.tests
@@ -89,6 +98,8 @@ class Pool:
         meetings: list[Meeting] = []
         while len(meetings) < len(trial.tests) and not (meetings and meetings[-1].ends(trial.until)):
             meetings += self._attempt(dataclasses.replace(trial, tests=trial.tests[len(meetings) :]))
+            if meetings and meetings[-1].result is not Result.PASSED:
+                self.require_room()
             if time.monotonic() > trial.deadline:
                 break
         return meetings

@@ -19,11 +19,13 @@ _CELL_ERROR = r"#(?:N/A|[A-Z/0]+[!?])"  # a spreadsheet's, which would pass for 
 _NOT_CONTENT = re.compile(rf"(?!{_CELL_ERROR})(?:[#%]|sep=.$|```).*|[\s,;|]*")
 _MISSING = re.compile(rf"{_CELL_ERROR}|n/?a|nan|null|none|-?inf(?:inity)?|[-?]", re.IGNORECASE)
 _NUMBER = re.compile(r"-?[0-9]+(?:\.[0-9]*)?(?:[eE][-+]?[0-9]+)?")
+_SPACED_WITH_COMMA = re.compile(r"[^\s,]+ +[^\s,]+ +-?\d+,\d+")  # two nodes, and a weight with a decimal comma
+_INDEX = re.compile(r"|id|index|row|unnamed: 0", re.IGNORECASE)
 _SOURCE, _TARGET = (
     re.compile(rf"(?:{words}|(?:node|id|vertex)[ _]?[{ends}])(?:[ _]?(?:node|id|paper))*", re.IGNORECASE)
     for words, ends in (
-        ("source|src|from|head|citing|parent", "1a"),
-        ("target|dst|dest|destination|to|tail|cited|child", "2b"),
+        ("source|src|from|head|citing|parent|u", "1a"),
+        ("target|dst|dest|destination|to|tail|cited|child|v", "2b"),
     )
 )
 
@@ -39,7 +41,10 @@ class EdgeList:
 
 def read_edge_list(path: Path) -> EdgeList:
     """Each line names two nodes, and may go on with a weight or other columns, which are not used."""
-    rows, notes, columns = list(_rows(path)), [], [0, 1]
+    notes: list[str] = []
+    rows, columns = list(_rows(path, notes)), [0, 1]
+    if rows[1:] and len(rows[0].cells) + 1 == len(rows[1].cells) > 2 and not any(map(_NUMBER.fullmatch, rows[0].cells)):
+        rows[0] = Row(rows[0].line, ["", *rows[0].cells])  # R gives its row names no heading
     if rows and (named := _header_columns(rows)):
         notes.append(f"line {rows[0].line:,} is a header")
         rows, columns = rows[1:], named
@@ -60,7 +65,7 @@ def read_edge_list(path: Path) -> EdgeList:
     return EdgeList(names, graph, notes)
 
 
-def _rows(path: Path) -> Iterator[Row]:
+def _rows(path: Path, notes: list[str]) -> Iterator[Row]:
     content = read_bytes(path)
     try:
         text = unicodedata.normalize("NFC", content.decode("utf-8-sig"))
@@ -70,11 +75,18 @@ def _rows(path: Path) -> Iterator[Row]:
     if "\0" in text:
         raise InputError(f"{path} is binary, not UTF-8 text. Unpack it, or save it as UTF-8")
     lines = [(number, line.strip(" \n")) for number, line in enumerate(io.StringIO(text, newline=None), 1)]
+    comments = [number for number, line in lines if line[:1] in ("#", "%") and _NOT_CONTENT.fullmatch(line)]
     lines = [(number, line) for number, line in lines if not _NOT_CONTENT.fullmatch(line)]
+    if lines and (among := [number for number in comments if number > lines[0][0]]):
+        notes.append(
+            f"lines that start with # or % are comments: {len(among):,} among the edges, from line {among[0]:,}"
+        )
     if text.startswith("%%MatrixMarket"):
         lines = lines[1:]  # its first line of numbers is the matrix's size
     first = re.sub(r'"[^"]*"|\{.*\}', "", lines[0][1]).strip() if lines else ""
     separator = next((mark for mark in _SEPARATORS if mark in first), " ")
+    if separator == "," and any(_SPACED_WITH_COMMA.fullmatch(line) for _, line in lines[:2]):
+        separator = " "
     for number, line in lines:
         # A list that is typed by hand mixes tabs and spaces.
         spaced = separator == " " or (separator == "\t" and "\t" not in line)
@@ -93,15 +105,22 @@ def _header_columns(rows: list[Row]) -> list[int]:
     """Those of the two nodes, if the first row has the usual words, or words where all others have numbers."""
     first = rows[0].cells
     named = [[place for place, cell in enumerate(first) if words.fullmatch(cell)] for words in (_SOURCE, _TARGET)]
-    columns = sorted(places[0] for places in named) if all(named) else [0, 1]
+    indexed = len(first) > 2 and _INDEX.fullmatch(first[0])
+    columns = sorted(places[0] for places in named) if all(named) else [1, 2] if indexed else [0, 1]
     if len(first) < 2 or any(_NUMBER.fullmatch(first[column]) for column in columns):
         return []
     words, later = (
         {first[c] for c in columns},
         {cell for row in rows[1:] for c in columns for cell in row.cells[c : c + 1]},
     )
-    is_header = (all(named) and later.isdisjoint(words)) or all(map(_NUMBER.fullmatch, filter(None, later)))
-    return columns if is_header else []
+    numbers = all(map(_NUMBER.fullmatch, filter(None, later)))
+    heads_numbers = any(
+        cell
+        and not _NUMBER.fullmatch(cell)
+        and all(_NUMBER.fullmatch("".join(row.cells[c : c + 1])) for row in rows[1:])
+        for c, cell in enumerate(first)
+    )
+    return columns if numbers or ((all(named) or heads_numbers) and later.isdisjoint(words)) else []
 
 
 def _used(row: Row) -> int:

@@ -48,6 +48,8 @@ def run(
 ) -> Result:
     """`options` are fields of the settings and the recipe. The others are the checkpoint's, or else the defaults."""
     state = _new(bars, options, columns) if mode == "train" else _loaded(bars, checkpoint, options, columns)
+    if mode == "resume":
+        state.recipe = dataclasses.replace(state.recipe, **_among(Recipe, options))
     history, horizon, rows = state.settings.history, state.settings.horizon, len(bars.time)
     if mode == "predict" and rows < history:
         raise InputError(f"the table is too short: the checkpoint's history is {history:,} rows, and it has {rows:,}")
@@ -105,7 +107,6 @@ def _loaded(bars: Bars, checkpoint: Path, options: Mapping[str, Any], columns: S
             f"{checkpoint} is of another shape: its columns are {', '.join(state.columns)}, "
             f"not {', '.join(columns or bars.columns)}"
         )
-    state.recipe = dataclasses.replace(state.recipe, **_among(Recipe, options))
     return state
 
 

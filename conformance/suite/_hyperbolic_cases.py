@@ -160,6 +160,7 @@ class _Corpus:
                 "on-floor": (_FORWARD, [self._with_square(_EPSILON, 3)], *c),
                 "huge": (_BOTH, [[huge, 4, 0], [-0.3 * largest, 0.4 * largest, huge], [huge / 3] * 3], *c),
                 "overflow": (_FORWARD, [[largest, -largest, 1], [tiny / 8, -tiny, 0]], *c),
+                "subnormal-radius": (_BITS, [[0, math.sqrt(tiny) / 3, 0]], *([[largest]] if c else [])),
             }
         if self._op == "log_map":
             return {

@@ -44,6 +44,7 @@ def _transforms(of: Cases) -> Iterator[Case]:
     yield of.case("many-pairs", of.z(33, 2), checks=SAFELY)
     yield of.case("strided", of.z(8, 6).T[::-2], checks=VALUES)
     yield of.case("subnormal", of.z(2, 8) * of.real.type(64 * of.least), checks=VALUES)
+    yield of.case("subnormal-pairs", of.z(2, 2) * of.real.type(64 * of.least), checks=BITS)
     yield of.case("tone", of.complexes([1, 1j, -1, -1j] * 16), checks=VALUES)
     yield of.case("hard", of.complexes([[_NAN, 1, 2, 3], [0, -0.0, 0, 0], [1, _INF, 0, 0]]), checks=BITS)
     yield of.case("no-rows", of.z(0, 4), vacuous=True, checks=FORWARD)

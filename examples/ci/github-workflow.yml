@@ -24,8 +24,8 @@ jobs:
       - uses: actions/cache@v4
         with:
           path: /tmp/kernelbite-cache
-          key: kernelbite-${{ matrix.shard }}-${{ github.sha }}
-          restore-keys: kernelbite-${{ matrix.shard }}-
+          key: kernelbite-${{ github.sha }}
+          restore-keys: kernelbite-
       # It lists what your tests need, and kernelbite[oclgrind] by its path or git URL.
       - run: pip install -r requirements.txt
       - run: kernelbite gate --since "origin/$GITHUB_BASE_REF" --shard ${{ matrix.shard }}/2 --json shard-${{ matrix.shard }}.json

@@ -1,6 +1,7 @@
 """The disk cache. An entry appears in one step and carries a checksum, so processes share it without locks."""
 
 import atexit
+import errno
 import functools
 import hashlib
 import os
@@ -12,7 +13,7 @@ from pathlib import Path
 
 import platformdirs
 
-from kernelbite.core._files import write_whole
+from kernelbite.core._files import is_full, write_whole
 
 _CHECKSUM_BYTES = 32
 
@@ -30,6 +31,11 @@ def fetch(section: str, key: str) -> bytes | None:
         return None
     checksum, content = stored[:_CHECKSUM_BYTES], stored[_CHECKSUM_BYTES:]
     return content if hashlib.sha256(content).digest() == checksum else None
+
+
+def exists(section: str, key: str) -> bool:
+    """Whole or damaged."""
+    return _entry(section, key).exists()
 
 
 def store(section: str, key: str, content: bytes) -> None:
@@ -58,6 +64,8 @@ def _writable(folder: Path) -> Path:
     try:
         folder.mkdir(parents=True, exist_ok=True)
         tempfile.TemporaryFile(dir=folder).close()
+        if is_full(folder):
+            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
     except OSError as error:
         _say_once(f"cannot use the cache in {folder.parent} ({error.strerror}); using a temporary one")
         folder = Path(tempfile.mkdtemp(prefix="kernelbite-"))

@@ -13,6 +13,7 @@ from typing import Any
 from kernelbite.core._files import write_whole
 from kernelbite.core.errors import DeviceError
 from kernelbite.gpu_impl._devices.cache import cache_folder
+from kernelbite.gpu_impl._devices.pocl_cache import look_after
 
 PLATFORM = "Portable Computing Language"
 
@@ -39,7 +40,9 @@ exec {zig} ld.lld "$@"
 
 def before_loading() -> None:
     """PoCL keeps compiled kernels itself, and reads where when it starts."""
-    os.environ.setdefault("POCL_CACHE_DIR", str(cache_folder("pocl")))
+    if "POCL_CACHE_DIR" not in os.environ:
+        os.environ["POCL_CACHE_DIR"] = str(cache_folder("pocl"))
+        look_after(cache_folder("pocl"))
 
 
 def name_the_processor(device: Any) -> None:

@@ -66,7 +66,9 @@ def _opencl_code(source: Source, spec: str, kernels: frozenset[str]) -> object:
         for found in _POCL_LIBRARY.finditer(binary)
     }
     if kernels <= libraries.keys():
-        return [_sections(libraries[kernel]) for kernel in sorted(kernels)]
+        # PoCL flushes by setting the processor's mode at the launch, which shows in no code.
+        flushes = "-cl-denorms-are-zero" in source.options
+        return flushes, [_sections(libraries[kernel]) for kernel in sorted(kernels)]
     return _PTX_NOISE.sub(b"", binary).split() if b".entry" in binary and b"\0" not in binary[:-1] else binary
 
 

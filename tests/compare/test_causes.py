@@ -112,6 +112,13 @@ def test_scattered_nans_are_no_window():
     assert not explain(Pair(actual, expected)).kind
 
 
+def test_small_values_that_are_garbage_do_not_hide_behind_large_ones():
+    expected = np.float32(np.r_[np.full(600, 1e9), np.ones(400)])
+    actual = np.float32(np.r_[expected[:600], np.random.default_rng(1).random(400)])
+    assert not explain(Pair(actual, expected)).kind
+    assert not explain(Pair(np.arange(99) % 5 // 4, np.zeros(99, int))).kind
+
+
 def test_one_wrong_element_far_on_undoes_a_cause(monkeypatch):
     monkeypatch.setattr(_pairs, "PIECE", 64)
     expected = np.random.default_rng(4).normal(size=1000)

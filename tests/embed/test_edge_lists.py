@@ -24,6 +24,10 @@ def read(tmp_path, content):
         "1 2\n2 1\n1 2\n7 7\n2 10\n",
         ",weight,Target,Source\n0,0.5,1,2\n1,,2,10\n",
         "1,2,0.5\n2,10,\n",
+        ",a,b\n0,1,2\n1,2,10\n",
+        "id,u,v\n7,1,2\n8,2,10\n",
+        '"from" "to"\n"1" 1 2\n"2" 2 10\n',
+        "1 2 0,5\n2 10 1,5\n",
         "1.000000e+00 2.000000e+00\n2 10.0\n",
     ],
 )
@@ -35,6 +39,12 @@ def test_the_usual_spellings_give_one_graph(tmp_path, content):
 def test_names_are_text_and_a_first_line_of_them_is_an_edge(tmp_path):
     content = 'Zoë,"Lee, A."\n"Lee, A.",01\n01,1\n'
     assert read(tmp_path, content).names == read(tmp_path, "From,To\n" + content).names == ["1", "01", "Zoë", "Lee, A."]
+
+
+def test_a_word_above_weights_makes_a_header_and_comments_among_edges_are_counted(tmp_path):
+    listed = read(tmp_path, "protein1 protein2 score\np53 mdm2 999\n#ai #ml 5\nmdm2 atm 400\n")
+    assert listed.names == ["atm", "p53", "mdm2"]
+    assert "1 among the edges, from line 3" in listed.notes[0] and listed.notes[1] == "line 1 is a header"
 
 
 def test_a_word_among_numbers_is_a_node_and_is_pointed_out(tmp_path):

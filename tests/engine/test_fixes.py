@@ -140,6 +140,8 @@ def test_a_golden_file_names_what_a_loose_test_lets_through(project):
     assert "another hash" in project.run("check", "--verify", "golden.json").output
     project.write("test_it.py", ROUGH_TEST.replace("test_roughly", "test_renamed"))
     assert project.run("check", "--verify", "golden.npz").status == 3
+    np.savez(project.root / "data.npz", x=np.ones(3))
+    assert "record to another name" in project.run("check", "--record", "data.npz").output
     before = (project.root / "golden.npz").read_bytes()
     project.write("test_it.py", ROUGH_TEST.replace("3 * x", "4 * x"))
     assert project.run("check", "--record", "golden.npz").status == 1

@@ -104,3 +104,32 @@ def test_a_verdict_is_not_reused_after_a_change_to_a_test_its_data_or_a_header(p
     assert epsilon() == ("killed", False)
     project.write("last.h", "#define LAST out[i] = floor(out[i]);\n")
     assert epsilon() == ("survived", False)
+
+
+@pytest.mark.parametrize("damaged", ["pocl/**/*.so", "**/*"])
+def test_a_damaged_cache_changes_no_verdict(project, damaged):
+    project.environment["KERNELBITE_CACHE"] = str(project.scratch / "cache")
+    project.environment.pop("POCL_CACHE_DIR", None)
+    operators = ("--operator", "fast-math", "--operator", "arithmetic", "--no-cache")
+    before = project.run("mutate", *operators).verdicts()
+    files = [file for file in (project.scratch / "cache").glob(damaged) if file.is_file()]
+    for file in files:
+        file.write_bytes(file.read_bytes()[: file.stat().st_size // 3])
+    assert project.run("mutate", *operators).verdicts() == before
+    assert len(files) > 2 and set(before.values()) == {"killed", "survived"}
+
+
+def test_a_disk_that_fills_up_stops_the_run_and_leaves_no_verdict(project):
+    project.write(
+        "site/sitecustomize.py",
+        """
+        import os, shutil
+        measure = shutil.disk_usage
+        shutil.disk_usage = lambda path: measure(path)._replace(free=0) if os.path.exists("full") else measure(path)
+        """,
+    )
+    paths = [str(project.root / "site"), *filter(None, [project.environment.get("PYTHONPATH")])]
+    project.environment["PYTHONPATH"] = os.pathsep.join(paths)
+    project.write("conftest.py", "open('full', 'w').close()")
+    run = project.run("mutate", "--operator", "arithmetic")
+    assert (run.status, run.report) == (3, None) and "is full" in run.output, run.output

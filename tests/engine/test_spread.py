@@ -128,14 +128,42 @@ def test_since_tries_what_a_change_can_affect(two):
     run, files = since()
     assert (run.status, files) == (1, {"kernel.cl"}) and "killed" not in run.verdicts().values()
 
+    # Skipped, it launches nothing, and what it guarded is known from the run before.
+    two.write("test_it.py", (two.root / "test_it.py").read_text() + "\nimport pytest; pytestmark = pytest.mark.skip\n")
+    run, files = since()
+    assert (run.status, files) == (1, {"kernel.cl"}) and set(run.verdicts().values()) == {"not reached"}
+
+    (two.root / "README").unlink()
+    run, files = since()
+    assert files == {"kernel.cl", "shift.cl"} and "README is gone" in run.output
+
     two.write("host.py", (two.root / "host.py").read_text() + "\n# any test may depend on it\n")
     run, files = since()
     assert files == {"kernel.cl", "shift.cl"} and "host.py has changed" in run.output
 
     two.write("test_it.py", "def test_nothing():\n    import host\n    host.build()\n")
     run, files = since()
-    assert run.status == 1 and "kernel.cl" in files and "a test was removed" in run.output
+    assert run.status == 1 and "kernel.cl" in files and "does not know what it launched" in run.output
     assert "finds no commit" in two.run("mutate", "--since", "nowhere").output
+
+
+def test_since_sees_into_a_submodule_and_runs_the_tests_that_explore(project):
+    def git(folder, *words):
+        command = ["git", "-c", "user.name=t", "-c", "user.email=t@example.org", *words]
+        subprocess.run(command, cwd=project.root / folder, check=True, capture_output=True)
+
+    kernel = project.write("inner/kernel.cl", (project.root / "kernel.cl").read_text())
+    project.write("host.py", (project.root / "host.py").read_text().replace('with_name("k', 'parent.joinpath("inner/k'))
+    search = "\nimport pytest\n@pytest.mark.explores\ndef test_far():\n    assert run(kernel, np.array([1e6])) == 3e6\n"
+    project.write("test_it.py", (project.root / "test_it.py").read_text() + search)
+    for folder in ("inner", "."):
+        for words in (["init"], ["add", "."], ["commit", "-m", "first"]):
+            git(folder, *words)
+    assert project.run("gate", "--since", "HEAD").status == 0
+    kernel.write_text(kernel.read_text().replace("x[i] *", "fmin(x[i], 1e5) *"))
+    git("inner", "commit", "-am", "second")
+    run = project.run("gate", "--since", "HEAD")
+    assert run.status == 1 and "1 of 2 tests fail" in run.output and "test_far" in run.output, run.output
 
 
 def test_junit_fails_when_the_run_does(two):

@@ -91,3 +91,10 @@ def test_mutants_that_time_did_not_reach_are_not_run_and_never_green(project):
     assert run.status == 3, run.output
     assert set(run.verdicts().values()) == {"not run"}
     assert not any(proof["toothless"] for proof in run.report["kernelbite"]["proofs"])
+
+
+def test_flushing_is_not_taken_for_equivalent_where_it_changes_no_code(project):
+    assert list(project.run("mutate", "--operator", "fast-math").verdicts().values()) == ["survived"]
+    test = project.root / "test_it.py"
+    test.write_text(test.read_text() + "\n    assert run(kernel, np.array([5e-324]))[0] == 1.5e-323\n")
+    assert list(project.run("mutate", "--operator", "fast-math").verdicts().values()) == ["killed"]

@@ -96,6 +96,7 @@ def test_spellings_of_one_csv_table(run, a, b):
         ("id,x\n[red]a,1\n", "id,x\n\x1b[2Jb,1\n", r"A has '[red]a', B has '\x1b[2Jb'"),
         ("x\n9007199254740993\n", "x\n9007199254740992\n", "1 apart"),
         (f"x\n{10**30}\n", f"x\n{10**30 + 1}\n", "1 of 1"),
+        ("x\n1\n\n2\n3\n", "x\n1\n2\n\n3\n", "2 of 4"),
         ("x\n0.0\n", "x\n-0.0\n", "the sign of zero"),
         ("x,y\n,\n1,2\n", "x,y\n1,2\n,\n", "2 of 2"),
         ("x,y\n1.5,$5\n", "x,y\n1.5,€5\n", "'$5'"),
@@ -110,6 +111,12 @@ def test_no_csv_difference_is_tidied_away(run, a, b, expected):
     status, output = run(a, b)
     assert status == 1
     assert expected in output
+
+
+@pytest.mark.parametrize("content", ["x\n1,5\n2,25\n", "1,05\n2,5\n"])
+def test_one_column_with_decimal_commas_is_not_taken_for_two(run, content):
+    with pytest.raises(InputError, match="may be two whole numbers, or one with a decimal comma"):
+        run(content, content)
 
 
 def test_csv_follows_the_other_file_only_where_it_cannot_speak(run):
