@@ -15,6 +15,7 @@ from kernelbite.gpu_impl._devices.guards import POISON
 NOISE = "last-bit noise"
 FLUSHED = "flushed subnormals"
 
+_REFERENCE = "the reference"
 _PATTERN = 4
 """Fewer differences than this can agree by chance."""
 _NOISE_ULPS = 16
@@ -36,7 +37,7 @@ class Cause:
 TURNED = Cause("transposition", "each is the other with its last two axes swapped")
 
 
-def explain(pair: Pair, sides: tuple[str, str] = ("the result", "the reference")) -> Cause:
+def explain(pair: Pair, sides: tuple[str, str] = ("the result", _REFERENCE)) -> Cause:
     """The arrays must differ somewhere."""
     both = _View(pair, *sides), _View(pair.swapped(), *sides[::-1])
     with np.errstate(all="ignore"):
@@ -170,7 +171,8 @@ def _nans(view: _View) -> Cause | None:
 def _unwritten(view: _View) -> Cause | None:
     pair, sample = view.pair, view.sample
     filling = sample.actual[:1]
-    if not view.each_difference(lambda a, _: ~unequal(a, filling)):
+    # A reference's tail of one value is the right answer.
+    if view.name == _REFERENCE or not view.each_difference(lambda a, _: ~unequal(a, filling)):
         return None
     if set(filling.tobytes()) == {POISON}:
         return Cause("unwritten", f"wherever they differ, {view.name} holds what its buffer was filled with")
