@@ -23,7 +23,8 @@ def test_the_type_check_fails_on_a_planted_error(tmp_path):
 
 def test_every_source_folder_is_packaged():
     setuptools = tomllib.loads((ROOT / "pyproject.toml").read_text())["tool"]["setuptools"]
-    found = {file.parent for top in setuptools["package-dir"].values() for file in (ROOT / top).rglob("*.py")}
+    files = (file for top in setuptools["package-dir"].values() for file in (ROOT / top).rglob("*"))
+    found = {file.parent for file in files if file.suffix in (".py", ".toml")}
     assert {".".join(("kernelbite", *folder.relative_to(ROOT).parts)) for folder in found} == set(
         setuptools["packages"]
     )

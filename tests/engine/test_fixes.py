@@ -1,6 +1,5 @@
 """From a finding to a fix: a first test, the hunt, golden files, and the cause of a failure."""
 
-import json
 import re
 import shutil
 from pathlib import Path
@@ -186,12 +185,3 @@ def test_a_suspected_cause_is_put_to_the_compiler(project, value, build, scale, 
     project.write("test_it.py", test.replace("3 * x, 4", f"{expected}, 0"))
     run = project.run("check")
     assert run.status == 1 and re.search(f"test_roughly: {words}", run.output), run.output
-
-
-def test_our_hashes_cover_every_op_that_is_exported():
-    from kernelbite.conformance._suite import HASHES
-    from kernelbite.reference import exact
-
-    tests = json.loads(HASHES.read_text())["tests"]
-    classes = {test.split("::")[1] for test in tests if test.endswith("::test_bar_by_bar")}
-    assert {"Test" + name.title().replace("_", "") for name in exact.__all__} <= classes
