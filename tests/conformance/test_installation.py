@@ -25,6 +25,5 @@ def test_every_source_folder_is_packaged():
     setuptools = tomllib.loads((ROOT / "pyproject.toml").read_text())["tool"]["setuptools"]
     files = (file for top in setuptools["package-dir"].values() for file in (ROOT / top).rglob("*"))
     found = {file.parent for file in files if file.suffix in (".py", ".toml")}
-    assert {".".join(("kernelbite", *folder.relative_to(ROOT).parts)) for folder in found} == set(
-        setuptools["packages"]
-    )
+    names = {".".join(("kernelbite", *folder.relative_to(ROOT).parts)) for folder in found}
+    assert {name.replace("kernelbite.conformance.pytest_", "pytest_") for name in names} == set(setuptools["packages"])

@@ -8,10 +8,13 @@ pytest_plugins = ["pytester"]
 
 def test_an_unrelated_run_imports_nothing_heavy_and_hears_nothing(pytester, monkeypatch):
     monkeypatch.delenv("KERNELBITE_GATE", raising=False)
+    pytester.makepyfile(core="size = 1")
     pytester.makepyfile(
         """
         import sys
+        import core
         def test_light(pytestconfig):
+            assert "@pytest_ar" not in vars(core), "pytest took it for one of ours, and rewrote it"
             assert pytestconfig.pluginmanager.has_plugin("kernelbite")
             assert not {"numpy", "mpmath", "hypothesis", "pyopencl"} & set(sys.modules)
         """

@@ -37,7 +37,7 @@ def test_the_blocks_of_a_page_run_in_order(page, tmp_path):
                 unrun += 1
                 continue
             script += code
-            calls = "".join(f"{name}()\n" for name in re.findall(r"^def (test_\w+)\(\)", code, re.MULTILINE))
+            calls = "[test() for name, test in list(globals().items()) if name.startswith('test_')]"
             status, output = run([sys.executable, "-c", script + calls], folder)
         else:
             status, output = run(["bash", "-ec", code], folder)
