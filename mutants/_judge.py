@@ -27,6 +27,7 @@ _VERDICTS = {
 }
 _WAVES = 4
 _TESTS_IN_A_WAVE = 12
+_FURTHER_CRASHES = 12
 
 
 @dataclass(frozen=True, eq=False)
@@ -141,8 +142,17 @@ class Judge:
         return meetings, True
 
     def _after_crash(self, request: Request) -> None:
-        """On a CPU, chance decides if a wild access crashes or only spoils a result. A memory test settles it."""
+        """On a CPU, chance and the order of the tests decide if a mutant crashes or only spoils a result.
+
+        So it goes on to other tests, and then to the memory tests under the checker, until one fails.
+        """
         target = request.target
+        cheap = not (target.fresh or request.nudge) and self._baseline.sightings.on_cpu
+        for _ in range(_FURTHER_CRASHES if cheap else 0):
+            unmet = sorted(set(request.tests) - self.meetings(target).keys())
+            if self.outcome(target).verdict is not Verdict.CRASHED or not unmet:
+                break
+            self._try(Request(target, unmet), unmet, "plain")
         if target.needs_checker and self.outcome(target).verdict is Verdict.CRASHED:
             tests = [test for test in request.tests if self._baseline.runs[test].usage.listens]
             self._try(Request(target, tests, Until.FAILED), self._order.for_checker(target, tests), "checked")
