@@ -52,7 +52,7 @@ class Baseline:
     def limits(self, test: str) -> Limits:
         run = self.runs[test]
         seconds, iterations = _LEAST_SECONDS + _SLACK * run.seconds, max(_LEAST_ITERATIONS, _SLACK * run.usage.peak)
-        return Limits(test, seconds, min(iterations, 2**31), run.usage.work)
+        return Limits(test, seconds, min(iterations, 2**31), max(run.usage.work, run.usage.bulk))
 
     def targets(self) -> dict[str, Target]:
         reaching: dict[tuple[str, str], list[tuple[str, set[int]]]] = defaultdict(list)

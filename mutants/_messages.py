@@ -70,6 +70,8 @@ class Usage:
     launches: int = 0
     work: int = 0
     """Threads times loop iterations, over all launches: a measure of cost that repeats from run to run."""
+    bulk: int = 0
+    """Threads times the size of their kernel, in the same units: what a long kernel with no loop costs a checker."""
     peak: int = 0
     """No loop made more iterations than this."""
     listens: bool = False
@@ -85,6 +87,7 @@ class Usage:
         self.launches += other.launches
         self.listens |= other.listens
         self.work += other.work
+        self.bulk += other.bulk
         self.peak = max(self.peak, other.peak)
 
 

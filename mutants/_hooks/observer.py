@@ -18,6 +18,7 @@ from kernelbite.mutants._messages import Sightings, Usage
 from kernelbite.mutants._sites import state
 from kernelbite.mutants._sites.program import Program
 
+_SITES_IN_AN_ITERATION = 8
 _CANARY = 0x7FFF_FFF0
 """A switch value that no mutant has. A kernel that echoes it has seen the switch."""
 
@@ -27,6 +28,7 @@ class Observer:
         self._programs = programs
         self._launcher = launcher
         self._schemata = schemata
+        self._sizes: dict[tuple[str, str], int] = {}
         self.sightings = Sightings()
         self.usage = Usage()
         self.obstacle: KernelbiteError | None = None
@@ -86,7 +88,7 @@ class Observer:
                 self._give_up(KernelbiteError(f"cannot add loop budgets to {launch.kernel}: {error}"))
         for memory, content in after.items():
             device.write(memory, content)
-        self._count(launch, words)
+        self._count(launch, program, words)
         for name, value in constant_inputs(program, launch, before, after):
             self.usage.inputs.setdefault((launch.kernel, name), set()).add(value)
 
@@ -111,8 +113,12 @@ class Observer:
             self.sightings.singly.add(launch.source.digest)
             self.sightings.notes.add(f"each mutant of {launch.kernel} is compiled singly: {reason}")
 
-    def _count(self, launch: Launch, words: Words) -> None:
+    def _count(self, launch: Launch, program: Program, words: Words) -> None:
         bits = np.flatnonzero(words[state.PEAK : state.PEAK + 33])
         peak = 1 << int(bits[-1]) if bits.size else 1
         probes = {(launch.source.digest, launch.kernel): set(np.flatnonzero(words[state.PROBES :]).tolist())}
-        self.usage.add(Usage(probes, work=math.prod(launch.threads) * peak, peak=peak))
+        threads, key = math.prod(launch.threads), (launch.source.digest, launch.kernel)
+        if key not in self._sizes:
+            self._sizes[key] = sum(launch.kernel in site.kernels for site in program.sites.values())
+        bulk = threads * self._sizes[key] // _SITES_IN_AN_ITERATION
+        self.usage.add(Usage(probes, work=threads * peak, bulk=bulk, peak=peak))
