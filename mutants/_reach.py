@@ -52,8 +52,10 @@ class Reach:
 
     def learn(self, baseline: Baseline, tests: Collection[str]) -> None:
         """`tests` have been run. One that has no clean run was skipped, or explores, and launches nothing for us."""
+        root = self._options.project.root
+        # Source that could not be traced has a label and no file, and is affected only through its tests.
         files = {
-            digest: {str(path.resolve()) for path in program.paths.values()}
+            digest: {str(program.paths.get(label, root / label).resolve()) for label in program.files}
             for digest, program in baseline.programs.items()
         }
         for test in tests:

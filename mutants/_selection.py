@@ -100,8 +100,7 @@ class Selection:
         return self._whole or (self._is_affected(file) and self._options.scope.admits(file.resolve()))
 
     def _is_affected(self, file: Path) -> bool:
-        """Source that could not be traced has no file, and may have changed."""
-        return self._affected is None or file.resolve() in self._affected or not file.exists()
+        return self._affected is None or file.resolve() in self._affected
 
     def _wants(self, target: Target) -> bool:
         options, mutant = self._options, target.mutant
