@@ -21,6 +21,7 @@ import safetensors
 from numpy.typing import NDArray
 
 from kernelbite.apps._csv_arrays import read_csv_parts
+from kernelbite.apps._rows import read_bytes
 from kernelbite.core.errors import InputError, KernelbiteError
 
 _TENSOR_TYPES = {"BOOL": "?", "C64": "<c8", "BF16": "<u2"} | {
@@ -48,14 +49,7 @@ class ArrayFile:
 
 def read_arrays(path: Path, scratch: Path) -> ArrayFile:
     """`scratch` is a folder for what must be unpacked. It has to outlast the arrays."""
-    if path.is_dir():
-        raise InputError(f"{path} is a folder, not a file")
-    try:
-        with path.open("rb") as file:
-            if not file.read(1):
-                raise InputError(f"{path} is empty")
-    except OSError as error:
-        raise InputError(f"cannot read {path}: {error.strerror}") from None
+    read_bytes(path, 1)  # a missing or empty file is named as such, whatever its format
     reader = _READERS.get(path.suffix.lower())
     if reader is None:
         raise InputError(f"cannot tell the format of {path}: its name must end in one of {', '.join(_READERS)}")
@@ -141,8 +135,7 @@ def _fields(name: str, values: NDArray[Any]) -> dict[str, Stored]:
 
 
 def _read_numpy(path: Path, scratch: Path) -> ArrayFile:
-    with path.open("rb") as file:
-        start = file.read(len(_MAGIC))
+    start = read_bytes(path, len(_MAGIC))
     if not start.startswith((_MAGIC, b"PK")):
         raise InputError(f"{path} is not a NumPy file: it was not written by numpy.save or numpy.savez")
     try:

@@ -21,12 +21,13 @@ class Row(NamedTuple):
     cells: list[str]
 
 
-def read_bytes(path: Path) -> bytes:
-    """The file's content, which is not empty."""
+def read_bytes(path: Path, most: int = -1) -> bytes:
+    """The file's content, or its first `most` bytes. It is not empty."""
     if path.is_dir():
         raise InputError(f"{path} is a folder, not a file")
     try:
-        content = path.read_bytes()
+        with path.open("rb") as file:
+            content = file.read(most)
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror}") from None
     if not content:

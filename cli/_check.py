@@ -81,16 +81,19 @@ def certify(device: DeviceName = None) -> None:
 
 def _passes(options: "Options", witness: "Witness | None") -> bool:
     from kernelbite.conformance import _run
+
+    failures = _run.check(["-q", "-rfEs", *options.selection, *options.series_arguments], [witness] if witness else [])
+    if not failures:
+        return True
     from kernelbite.mutants._confirm import confirm
     from kernelbite.mutants._reports.inert import log_line
 
-    failures = _run.check(["-q", "-rfEs", *options.selection, *options.series_arguments], [witness] if witness else [])
     try:
         for line in confirm(options, failures):
             typer.echo(log_line(line))
     except KernelbiteError as error:
         typer.echo(log_line(f"the cause could not be confirmed: {error}"))
-    return not failures
+    return False
 
 
 def _agrees(golden: "Golden", witness: "Witness", *, whole: bool) -> bool:

@@ -20,7 +20,6 @@ def diff(
 ) -> None:
     """Compare two array files bit for bit, and explain any difference."""
     from kernelbite.apps._array_files import align, read_arrays
-    from kernelbite.apps._sweep.plots import check_plot
     from kernelbite.cli import _diff_output as show
     from kernelbite.conformance._findings import compare
 
@@ -33,6 +32,8 @@ def diff(
         if sum(path.resolve() == other.resolve() for other in (a, b, *written)) > 1:
             raise InputError(f"{path} is named twice, and would be overwritten")
     if plot:
+        from kernelbite.apps._sweep.plots import check_plot
+
         check_plot(plot)
     with tempfile.TemporaryDirectory(prefix="kernelbite-diff-", ignore_cleanup_errors=True) as scratch:
         files = read_arrays(a, Path(scratch)), read_arrays(b, Path(scratch))

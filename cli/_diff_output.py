@@ -12,8 +12,6 @@ import typer
 from kernelbite.conformance._compare import measured
 from kernelbite.conformance._findings import Finding
 from kernelbite.conformance._pairs import Pair
-from kernelbite.core._files import draft_of, write_whole
-from kernelbite.core.errors import InputError
 
 JSON_VERSION = 1
 
@@ -34,12 +32,12 @@ def say(a: Path, b: Path, findings: Sequence[Finding], size: int, ulps: float | 
 
 
 def write_json(path: Path, a: Path, b: Path, findings: Sequence[Finding], ulps: float | None) -> None:
+    from kernelbite.apps._sweep.output import writing
+
     arrays = [_described(finding) for finding in findings]
     document = {"version": JSON_VERSION, "a": str(a), "b": str(b), "ulps": ulps, "same": all(x["same"] for x in arrays)}
-    try:
-        write_whole(path, json.dumps(document | {"arrays": arrays}, indent=1, allow_nan=False).encode() + b"\n")
-    except OSError as error:
-        raise InputError(f"cannot write to {path}: {error.strerror}") from None
+    with writing(path) as draft:
+        draft.write_text(json.dumps(document | {"arrays": arrays}, indent=1, allow_nan=False) + "\n")
 
 
 def _described(finding: Finding) -> dict[str, Any]:
@@ -57,6 +55,8 @@ def _described(finding: Finding) -> dict[str, Any]:
 def draw(path: Path, findings: Sequence[Finding]) -> None:
     """A panel for each of the first arrays of numbers, those that differ first."""
     from matplotlib.figure import Figure
+
+    from kernelbite.apps._sweep.output import writing
 
     pairs = [(f.name, f.pair) for f in sorted(findings, key=lambda f: not f.lines) if f.pair and f.pair.actual.size]
     pairs = [(name, pair) for name, pair in pairs if pair.actual.dtype.kind in "biufc"][:_PANELS]
@@ -82,11 +82,8 @@ def draw(path: Path, findings: Sequence[Finding]) -> None:
         if unbounded.any():
             axes.legend(loc="upper right")
     axes.set_xlabel("bar (the last axis; the worst of all rows)")
-    try:
-        with draft_of(path) as draft:
-            figure.savefig(draft, format=path.suffix[1:].lower(), dpi=120)
-    except OSError as error:
-        raise InputError(f"cannot write to {path}: {error.strerror}") from None
+    with writing(path) as draft:
+        figure.savefig(draft, format=path.suffix[1:].lower(), dpi=120)
 
 
 def _along_bars(pair: Pair) -> tuple[Any, Any, Any]:

@@ -1,6 +1,5 @@
 """Searching for inputs that catch the mutants which the tests of declared ops miss."""
 
-import dataclasses
 import hashlib
 from collections import defaultdict
 from pathlib import Path
@@ -69,8 +68,9 @@ class _Hunter:
         for number, (search, checked) in enumerate(plans):
             quarry = Quarry(f"{target.mutant.id}-{number}", self._seconds / len(plans), self._folder)
             singly = frozenset(self._baseline.sightings.singly)
-            trial = Trial(target.mutant.id, (self._limits(search),), checked=checked, singly=singly, quarry=quarry)
-            meetings = self._pool.trial(dataclasses.replace(trial, fresh=target.fresh))
+            tests = (self._limits(search),)
+            trial = Trial(target.mutant.id, tests, checked=checked, singly=singly, fresh=target.fresh, quarry=quarry)
+            meetings = self._pool.trial(trial)
             if meetings and meetings[-1].result in _DETECTED:
                 if not (left := list(self._folder.glob(f"*/{quarry.mutant}.json"))):
                     raise InputError(f"{search.id} cannot hunt: {meetings[-1].reason}")

@@ -174,7 +174,7 @@ def test_a_lost_nan_count_is_spelled_out():
 @pytest.mark.parametrize(
     ("spoil", "words"),
     [
-        (lambda y: y + 1e-12, "cause: constant offset"),
+        (lambda y: y + 1e-12, "constant offset. Wherever they differ, the result is the reference +1e-12"),
         (lambda y: np.nextafter(y, 0), "cause: last-bit noise"),
         (lambda y: np.roll(y, 1), "1 place late"),
         (lambda y: np.where(np.arange(12) >= 4, np.nan, y), "lasts too long"),
