@@ -24,12 +24,12 @@ _TEMPORARY = "kernelbite-cache-"
 
 def cache_folder(section: str) -> Path:
     """The folder for one kind of entry, under `KERNELBITE_CACHE` or the user's cache folder."""
-    return _writable(_root() / section)
+    return _writable(Path(_root(), section))
 
 
-def is_cached_file(path: Path) -> bool:
+def is_cached_file(path: Path | str) -> bool:
     """Is it one of ours, or PoCL's or Hypothesis's on our behalf? A user's file in the cache's folder is not."""
-    return any(is_ours(name, path) for name in _names_in_cache(path))
+    return any(is_ours(name, Path(path)) for name in _names_in_cache(path))
 
 
 def fetch(section: str, key: str) -> bytes | None:
@@ -65,18 +65,18 @@ def cached(section: str, key: str, make: Callable[[], bytes]) -> bytes:
     return content
 
 
-def _root() -> Path:
-    return Path(os.environ.get("KERNELBITE_CACHE") or platformdirs.user_cache_dir("kernelbite"))
+def _root() -> str:
+    return os.environ.get("KERNELBITE_CACHE") or platformdirs.user_cache_dir("kernelbite")
 
 
 @functools.cache
-def _spellings(root: Path) -> tuple[str, ...]:
-    return tuple({f"{form}/".replace("//", "/") for form in (os.path.normpath(root), root.resolve())})
+def _spellings(root: str) -> tuple[str, ...]:
+    return tuple({f"{form}/".replace("//", "/") for form in (root, os.path.realpath(root))})
 
 
-def _names_in_cache(path: Path) -> list[str]:
-    name = os.path.normpath(path.absolute())
-    inside = [name.removeprefix(root) for root in _spellings(_root().absolute()) if name.startswith(root)]
+def _names_in_cache(path: Path | str) -> list[str]:
+    name, top = map(os.path.abspath, (path, _root()))
+    inside = [name.removeprefix(root) for root in _spellings(top) if name.startswith(root)]
     return inside + re.findall(rf"/{_TEMPORARY}\w{{8}}/(.+)", name)
 
 

@@ -15,6 +15,7 @@ _OTHERS = re.compile(
     rf"""
       {re.escape(RECORDS)}/[^/]+
     | verdicts/[0-9a-f]{{20}}
+    | (builds|toolkits)/([0-9a-f]{{20}}|\.[0-9a-f]{{20}}\.lock)  # each goes whole, and its files are a project's
     | [^/]+/\.([0-9a-f]{{64}}|[0-9a-f]{{20}})\.\d+\.[0-9a-f]{{8}}  # a draft
     | cuda-sim/\.\d+-\w{{8}}\.so
     | linker/[0-9a-f]+/(ld|\.ld\.\d+\.[0-9a-f]{{8}})

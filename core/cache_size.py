@@ -28,13 +28,14 @@ _DEFAULT = "2GB"
 _SIZE = re.compile(r"(\d{1,18}(?:\.\d*)?) *(?:([kmgt])(i?))?b?", re.IGNORECASE | re.ASCII)
 _TRIMMED_TO = 0.9
 _LOCK, _LAST_TRIM = ".lock", ".last-trim"
+_OF_FOLDERS = ("pocl/", "builds/", "toolkits/")
 _FREE_SECONDS = 0.02
 _WORK_PER_TRIM = 50
 """A cache that takes longer than `_FREE_SECONDS` to measure is left alone for this many times as much work."""
 
 
 class _Item(NamedTuple):
-    """A file, or the folder of one of PoCL's programs."""
+    """A file, or the folder of a build, a toolkit or one of PoCL's programs."""
 
     used: float
     size: int
@@ -121,7 +122,7 @@ def _trim(root: Path, items: list[_Item], most: int, *, alone: bool) -> bool:
             finished = False
         elif is_ours(item.name, path := root / item.name):
             with contextlib.suppress(OSError):
-                shutil.rmtree(path) if item.name.startswith("pocl/") and path.is_dir() else path.unlink()
+                shutil.rmtree(path) if item.name.startswith(_OF_FOLDERS) and path.is_dir() else path.unlink()
                 if item.name.count("/") > 1:
                     path.parent.rmdir()  # if that was its last
     return finished

@@ -3,6 +3,9 @@
 import os
 from pathlib import Path
 
+folders: list[Path] = []
+"""Those that this process has made."""
+
 # A Python that lacks kernelbite runs as it would have. So does the `sitecustomize` that this one stands before.
 _SITECUSTOMIZE = """\
 import importlib, importlib.util, os, sys
@@ -21,5 +24,6 @@ if importlib.util.find_spec("kernelbite"):
 def starting_with(module: str, function: str, folder: Path) -> dict[str, str]:
     """The environment variables that bring it about. `folder` must be new, and last as long as they are used."""
     folder.mkdir()
+    folders.append(folder)
     (folder / "sitecustomize.py").write_text(_SITECUSTOMIZE.format(module=module, function=function))
     return {"PYTHONPATH": os.pathsep.join(filter(None, [str(folder), os.environ.get("PYTHONPATH")]))}

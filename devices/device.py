@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 import itertools
+import math
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
@@ -22,6 +23,7 @@ OWNER = "_kernelbite_owner"
 SOURCE = "_kernelbite_source"
 """The attribute in which a pyopencl kernel holds the source to mutate. The back end's own kernels hold None."""
 
+_REGISTERS_OF_A_BLOCK = 65536
 _LOG_LINES = 6
 
 
@@ -60,6 +62,11 @@ class View:
     offset: int = 0
     tail: bytes = b""
     """Such as an array's shape and strides. A parameter takes as many bytes as its type has."""
+    dtype: str = dataclasses.field(default="", compare=False)
+    """Of the caller's array, if it is known. It only describes the array, as `shape` and `strides` do."""
+    shape: tuple[int, ...] = dataclasses.field(default=(), compare=False)
+    strides: tuple[int, ...] = dataclasses.field(default=(), compare=False)
+    """In bytes."""
 
 
 @dataclass(frozen=True)
@@ -175,6 +182,10 @@ class Device(ABC):
         """Put back what `download` gave."""
         self.write(memory, content)
 
+    def never_written(self, memory: Memory) -> int:
+        """How many bytes of its allocation a checker would object to a read of."""
+        return 0
+
     def variable(self, source: Source, name: str, nbytes: int) -> Memory:
         """A global variable of a loaded program."""
         raise DeviceError(f"programs on {self} have no global variables")
@@ -185,10 +196,24 @@ class Device(ABC):
         CUDA has them in the global variable `name`. OpenCL has no such variables, so they are the last argument.
         """
         if self.language == "cuda":
+            launch = self._with_few_enough_registers(launch)
             return launch, self.variable(launch.source, name, nbytes)
         if nbytes not in self._states:
             self._states[nbytes] = self.allocate(nbytes)
         return dataclasses.replace(launch, args=(*launch.args, self._states[nbytes])), self._states[nbytes]
+
+    def most_threads(self, source: Source, kernel: str) -> float:
+        """In a block, given the registers that the kernel uses."""
+        return math.inf
+
+    def _with_few_enough_registers(self, launch: Launch) -> Launch:
+        """An instrumented kernel uses more than the original, for whose block there may have been just enough."""
+        threads = math.prod(launch.group or ())
+        if threads <= self.most_threads(launch.source, launch.kernel):
+            return launch
+        registers = _REGISTERS_OF_A_BLOCK // (128 * math.ceil(threads / 128)) // 8 * 8
+        options = (*(one for one in launch.source.options if "-maxrregcount" not in one), f"--maxrregcount={registers}")
+        return dataclasses.replace(launch, source=dataclasses.replace(launch.source, options=options))
 
     def machine_code(self, source: Source, kernels: frozenset[str], *, by_library: bool) -> object:
         """A value that is equal for two sources only if `kernels` do the same in both, on every input.

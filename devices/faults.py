@@ -1,11 +1,13 @@
 """What a checker or a guard band finds, and who gets to hear of it."""
 
 import contextlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from kernelbite.core.errors import KernelbiteError
 
 _listeners: list[list[str]] = []
+on_doubt: list[Callable[[str], None]] = []
+"""Each hears of what a checker only warns of, whatever becomes of the warning."""
 
 
 class KernelFault(KernelbiteError):

@@ -1,6 +1,7 @@
 """Which devices there are, and which one a name such as `auto` or `cuda:1` means."""
 
 import functools
+import importlib
 import os
 import re
 import sys
@@ -25,6 +26,7 @@ FAMILIES = Registry[Family](
     },
 )
 
+_WITH_A_COMPILER = {"triton": "kernelbite.devices.triton.device", "nvcc": "kernelbite.devices.compiled.device"}
 _SPEC = re.compile(r"([^:]+)(?::(\d+))?")
 
 
@@ -52,12 +54,11 @@ def get_device(spec: str | None = None) -> Device:
 
 
 def compiler_of(source: Source, spec: str) -> Device:
-    """The device of that name, as it takes `source`. Triton brings its own compiler, and needs no CuPy for a GPU."""
-    if source.language != "triton":
+    """The device of that name, as it takes `source`. Triton and nvcc are compilers themselves, and need no CuPy."""
+    if source.language not in _WITH_A_COMPILER:
         return get_device(spec)
-    from kernelbite.devices.triton.device import device_named
-
-    return device_named(spec)
+    device: Device = importlib.import_module(_WITH_A_COMPILER[source.language]).device_named(spec)
+    return device
 
 
 def list_devices() -> list[Listing]:

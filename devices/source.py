@@ -8,7 +8,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-Language = Literal["cuda", "opencl", "triton"]
+Language = Literal["cuda", "opencl", "triton", "nvcc"]
+"""`cuda` is what NVRTC compiles, and `nvcc` a file of a compiled project, host code and all."""
 
 _LINE = re.compile(r'#line (\d+) "(.*)"')
 
@@ -28,6 +29,11 @@ class Source:
     @property
     def portable(self) -> bool:
         return self.prelude is not None
+
+    @property
+    def is_compiled(self) -> bool:
+        """It is one kernel of a project that was built ahead of its tests."""
+        return self.language == "nvcc"
 
     @functools.cached_property
     def digest(self) -> str:

@@ -14,7 +14,7 @@ from typing import Any
 from kernelbite.core import cache
 from kernelbite.core.errors import DeviceError
 from kernelbite.devices import stand_in
-from kernelbite.devices.cuda import _includes, toolkit
+from kernelbite.devices.cuda import includes, toolkit
 from kernelbite.devices.device import compile_error
 from kernelbite.devices.source import Source
 
@@ -81,7 +81,7 @@ def version() -> str:
 
 def compile_cubin(source: Source, architecture: str) -> Cubin:
     """`source` for an architecture such as `sm_90`, from the disk cache if it is there."""
-    included = _includes.fingerprint(source)
+    included = includes.fingerprint(source)
     key = f"{version()} {architecture} with PTX\n{source.digest}\n{included}"
     make = functools.partial(_compile, source, architecture)
     notes, _, code = (cache.cached("cuda", key, make) if included else make()).partition(b"\n")

@@ -19,7 +19,7 @@ _HEADERS = {
 }
 _OF_NVIDIA = re.compile(
     r"/nvidia/(cu\d+|cuda_\w+)/include/|^/(usr/local|opt)/cuda[-.\d]*/|/targets/\w+-linux/include/"
-    r"|/include/cupy/_(cccl|cuda)/"
+    r"|/include/cupy/_(cccl|cuda)/|/toolkits/[0-9a-f]{20}/"
 )
 
 

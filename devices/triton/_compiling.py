@@ -5,10 +5,12 @@ import __future__
 import ast
 import contextlib
 import functools
+import hashlib
 import linecache
 import re
 import warnings
 from collections.abc import Iterator
+from pathlib import PurePath
 from types import ModuleType
 from typing import Any
 
@@ -29,13 +31,13 @@ class Form(triton.JITFunction):  # type: ignore[misc]
 
     def __init__(self, function: Function, scope: dict[str, Any]) -> None:
         self._lines = function.lines or range(function.line, function.line + function.text.count("\n") + 1)
-        # Triton's cache goes by the text, and misses some of what that refers to.
-        text = f"{function.text.rstrip()}\n    # {function.file!r} {self._lines} {function.names}\n"
+        file = PurePath(function.file).name or function.name  # all that a finding shows, and the same in any checkout
+        text = f"{function.text.rstrip()}\n"
         own: dict[str, Any] = {}
         linecache.cache[_FILE] = (len(text), None, text.splitlines(keepends=True), _FILE)
         exec(compile(text, _FILE, "exec", __future__.annotations.compiler_flag), scope, own)
         super().__init__(own[function.name], noinline=function.noinline)
-        self.file_name = function.file or function.name
+        self.file_name = file
         self.fn.__code__ = self.fn.__code__.replace(co_filename=self.file_name)
 
     def parse(self) -> ast.Module:
@@ -46,36 +48,63 @@ class Form(triton.JITFunction):  # type: ignore[misc]
         return tree
 
 
-def compiled(given: Specialisation, target: Any) -> Any:
-    with refusals():
-        return triton.compile(_source(given), target, dict(given.options))
+class Code(ASTSource):  # type: ignore[misc]
+    """A specialisation in Triton's first IR. It is equal to another if Triton makes the same of both.
 
-
-class Code:
-    """Equal to another if Triton makes the same of both. Its first stage mostly tells, in a tenth of the time."""
+    Triton's cache would go by the text, and miss some of what that refers to. This goes by the IR, so a mutant that
+    changes nothing in a specialisation is not compiled for it either.
+    """
 
     def __init__(self, given: Specialisation, target: Any) -> None:
-        self._given, self._target = given, target
-        backend, context = make_backend(target), ir.context()
-        ir.load_dialects(context)
-        backend.load_dialects(context)
+        self._given, self._target, self._backend = given, target, make_backend(target)
         with refusals():
-            source, options, stages = _source(given), backend.parse_options(dict(given.options)), dict[str, Any]()
-            backend.add_stages(stages, options, source.language)
-            tools = backend.get_codegen_implementation(options), backend.get_module_map()
-            module = stages["ttir"](source.make_ir(target, options, *tools, context), {})
-        self._early = module.str_nodebug(), given.options
+            super().__init__(*_source(given))
+            self._options = self._backend.parse_options(dict(given.options))
+            self._module = self._first_ir()
+        self._digest = hashlib.sha256(str(self._module).encode()).hexdigest()
+        self._plain = self._module.str_nodebug()
+
+    def hash(self) -> str:
+        return self._digest
+
+    def make_ir(self, *_: object) -> Any:
+        """The passes change a module in place."""
+        module, self._module = self._module, None
+        return self._first_ir() if module is None else module
+
+    def _first_ir(self) -> Any:
+        ir.load_dialects(context := ir.context())
+        self._backend.load_dialects(context)
+        tools = self._backend.get_codegen_implementation(self._options), self._backend.get_module_map()
+        return super().make_ir(self._target, self._options, *tools, context)
+
+    def compiled(self) -> Any:
+        with refusals():
+            kernel = triton.compile(self, self._target, dict(self._given.options))
+        self._module = None  # the kernel holds on to its source, and a module's context is large
+        return kernel
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, Code) and (self._early == other._early or self._ptx == other._ptx)
+        """The earlier stages mostly tell, in a tenth of the time."""
+        if not isinstance(other, Code):
+            return False
+        alike = self._given.options == other._given.options
+        return (alike and (self._plain == other._plain or self._ttir == other._ttir)) or self._ptx == other._ptx
 
     def __hash__(self) -> int:
         return 0
 
     @functools.cached_property
+    def _ttir(self) -> str:
+        stages: dict[str, Any] = {}
+        with refusals():
+            self._backend.add_stages(stages, self._options, self.language)
+            return str(stages["ttir"](self.make_ir(), {}).str_nodebug())
+
+    @functools.cached_property
     def _ptx(self) -> tuple[list[str], object]:
         """ptxas fuses a product and a sum unless the PTX forbids it, so the options need no comparing."""
-        kernel = compiled(self._given, self._target)
+        kernel = self.compiled()
         return _PLACES.sub("", kernel.asm["ptx"]).split(), kernel.metadata.shared
 
 
@@ -95,7 +124,8 @@ def refusals() -> Iterator[None]:
         raise CompileError(f"Triton does not compile the kernel: {why.strip().splitlines()[0]}") from None
 
 
-def _source(given: Specialisation) -> Any:
+def _source(given: Specialisation) -> tuple[Any, ...]:
+    """The arguments of an `ASTSource`."""
     scopes: list[dict[str, Any]] = [{"__name__": f"kernelbite_form_{index}"} for index in range(len(given.functions))]
     forms: list[Any] = [None] * len(scopes)
     # A default value is read as its function is made, and may be a function that comes later.
@@ -104,7 +134,7 @@ def _source(given: Specialisation) -> Any:
         forms[index] = Form(given.functions[index], scopes[index])
     for scope, function in zip(scopes, given.functions, strict=True):
         _fill(scope, function, forms)
-    return ASTSource(
+    return (
         forms[0],
         {name: _kind(kind) for name, kind in given.signature},
         {path: object_of(value, forms) for path, value in given.constants},

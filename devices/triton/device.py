@@ -31,7 +31,7 @@ class TritonDevice(Device):
     target: Any
 
     def _build(self, source: Source) -> Callable[..., None]:
-        kernel = _compiling.compiled(Specialisation.of(source), self.target)
+        kernel = _compiling.Code(Specialisation.of(source), self.target).compiled()
         with _compiling.refusals():  # it may need more shared memory than there is
             run, function = self._load(kernel)
         return lambda grid, stream, values: run(*grid, stream, function, kernel.packed_metadata, *[None] * 3, *values)
@@ -123,6 +123,11 @@ class Simulated(TritonDevice):
 
     def restore(self, memory: Memory, content: NDArray[np.uint8]) -> None:
         self._simulator.restore(memory, content)
+
+    def never_written(self, memory: Memory) -> int:
+        from kernelbite.devices.virtual.memory import never_written
+
+        return never_written(self._address(memory))
 
     def read(self, memory: Memory, array: NDArray[Any]) -> None:
         self._simulator.read(memory, array)

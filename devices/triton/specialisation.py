@@ -1,6 +1,6 @@
 """What a Triton `Source` holds: a kernel, all that it refers to, and what one compilation of it is told.
 
-It is plain data, so any process can compile it, and it can be read with no Triton installed.
+It is plain data, which can be read with no Triton installed. If it is self-contained, any process can compile it.
 """
 
 import dataclasses
@@ -67,6 +67,12 @@ class Specialisation:
         """The name and type of each argument, with tuples taken apart."""
         return [leaf for name, kind in self.signature for leaf in _leaves(name, kind)]
 
+    @functools.cached_property
+    def is_self_contained(self) -> bool:
+        """Otherwise it refers to an object with no name to import, such as a member of an enum or a NumPy number."""
+        named = (*self.constants, *(pair for function in self.functions for pair in function.names))
+        return all(_has_a_name(value) for _, value in named)
+
     def with_first(self, name: str, kind: str) -> "Specialisation":
         """With one more argument, before the others."""
         return dataclasses.replace(
@@ -75,6 +81,17 @@ class Specialisation:
             constants=tuple(((path[0] + 1, *path[1:]), value) for path, value in self.constants),
             attributes=tuple(((path[0] + 1, *path[1:]), value) for path, value in self.attributes),
         )
+
+
+def _has_a_name(value: Value) -> bool:
+    match value:
+        case ("constexpr", inner):
+            return _has_a_name(inner)
+        case ("tuple", members, _):
+            return all(map(_has_a_name, members))
+        case ("object", module, name, _):
+            return all(map(str.isidentifier, f"{module}.{name}".split(".")))
+    return True
 
 
 def _leaves(name: str, kind: Any) -> Iterator[tuple[str, str]]:

@@ -15,13 +15,17 @@ class _Simulator(CheckerFamily):
         return simulator()
 
     def runs(self, language: Language) -> bool:
-        return language in (self.language, "triton")
+        return language in (self.language, "triton", "nvcc")
 
     def checker(self, source: Source) -> tuple[Device, Source]:
         if source.language == "triton":
             from kernelbite.devices.triton.device import checker_for
 
             return checker_for(source), source
+        if source.language == "nvcc":
+            from kernelbite.devices.compiled.device import checker
+
+            return checker(), source
         from kernelbite.devices.virtual.checks import ALL_CHECKS
         from kernelbite.devices.virtual.device import simulator
 

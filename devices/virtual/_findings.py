@@ -5,7 +5,7 @@ import warnings
 from collections.abc import Mapping, Sequence
 from pathlib import PurePath
 
-from kernelbite.devices.faults import report_fault
+from kernelbite.devices.faults import on_doubt, report_fault
 from kernelbite.devices.virtual._structures import Gravity
 from kernelbite.devices.virtual.lowering.program import Program
 from kernelbite.devices.virtual.refusal import SimulationWarning, refusal
@@ -39,7 +39,10 @@ def report(kernel: str, notes: Sequence[tuple[int, int, str]], program: Program,
         text = _PLACE.sub(name, text)
         if gravity != Gravity.DOUBT:
             raise refusal(f"{f'{program.lacks[key]}, ' if gravity == Gravity.LACK else ''}{text}, in {kernel}")
-        warnings.warn(f"cuda-sim: in {kernel}, {text}; CUDA leaves that undefined", SimulationWarning, stacklevel=1)
+        doubt = f"cuda-sim: in {kernel}, {text}; CUDA leaves that undefined"
+        for hear in on_doubt:
+            hear(doubt)
+        warnings.warn(doubt, SimulationWarning, stacklevel=1)
 
 
 def plain_name(symbol: str, *, of_kernel: bool = False) -> str:

@@ -10,6 +10,7 @@ from pathlib import Path
 from kernelbite.core.errors import DeviceError, InputError
 from kernelbite.core.imports import when_imported
 from kernelbite.devices import stand_in
+from kernelbite.devices.nvcc import torch_extensions
 
 VARIABLE = "KERNELBITE_SIM_CUPY"
 
@@ -29,6 +30,7 @@ def activate() -> None:
         finder.activate()
     for library in ("torch", "triton"):
         when_imported(library, functools.partial(_install, library))
+    torch_extensions.watch("cuda-sim")
 
 
 def _install(library: str) -> None:

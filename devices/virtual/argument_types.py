@@ -4,6 +4,7 @@ import dataclasses
 import enum
 import functools
 import re
+import warnings
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -17,6 +18,7 @@ from kernelbite.devices.faults import KernelFault, report_fault
 from kernelbite.devices.source import Source
 from kernelbite.devices.virtual._build import ARCHITECTURE
 from kernelbite.devices.virtual._parameter_names import parameter_names
+from kernelbite.devices.virtual.refusal import SimulationWarning
 
 _ADDRESS = np.dtype(np.uint64)
 
@@ -53,8 +55,11 @@ class _Parameter(NamedTuple):
         return element or str(self.dtype)
 
 
-def check_arguments(source: Source, kernel: str, args: Sequence[Any]) -> None:
-    """`source` has all the options that it is compiled with, and `kernel` is a name as the host spelled it."""
+def check_arguments(source: Source, kernel: str, args: Sequence[Any], *, padded: bool = False) -> None:
+    """`source` has all the options that it is compiled with, and `kernel` is a name as the host spelled it.
+
+    `padded` says that zeros follow each scalar, so that a narrow integer which is not negative arrives whole.
+    """
     __tracebackhide__ = True
     parameters = _parameters(source, kernel)
     if parameters is None:
@@ -65,10 +70,24 @@ def check_arguments(source: Source, kernel: str, args: Sequence[Any]) -> None:
         if len(args) < len(parameters):  # it cannot be launched, whoever listens
             raise KernelFault(finding)
         report_fault(finding)
-    elif wrong := list(_mismatches(parameters, args)):
+    elif wrong := dict(_mismatches(parameters, args)):
         names = parameter_names(source.text, re.split(r"\W+", kernel.partition("<")[0].strip())[-1], len(args))
-        lines = [f"{f'`{names[at]}`' if names else f'argument {at + 1}'} {said}" for at, said in wrong]
-        report_fault(f"cuda-sim: in {kernel}, an argument is not of its parameter's type: " + "\n  ".join(lines))
+        lines = [f"{f'`{names[at]}`' if names else f'argument {at + 1}'} {said}" for at, said in wrong.items()]
+        finding = f"cuda-sim: in {kernel}, an argument is not of its parameter's type: " + "\n  ".join(lines)
+        if padded and all(_widens(parameters[at], args[at]) for at in wrong):
+            warnings.warn(f"{finding}; this CuPy fills the rest with zeros", SimulationWarning, stacklevel=1)
+        else:
+            report_fault(finding)
+
+
+def _widens(parameter: _Parameter, given: Any) -> bool:
+    whole = parameter.kind in (_Kind.SIGNED, _Kind.UNSIGNED, _Kind.WHOLE) and not parameter.pointer
+    return (
+        whole
+        and isinstance(given, bool | np.bool_ | np.integer)
+        and int(given) >= 0
+        and np.array(given).nbytes < parameter.size
+    )
 
 
 def _mismatches(parameters: Sequence[_Parameter], args: Sequence[Any]) -> Iterator[tuple[int, str]]:

@@ -2,6 +2,8 @@
 
 import enum
 import os
+from collections.abc import Callable
+from contextvars import ContextVar
 
 from kernelbite.core.errors import InputError
 
@@ -22,6 +24,17 @@ class Check(enum.IntFlag):
 ALL_CHECKS = ~Check(0)
 LIBRARY_CHECKS = Check.STREAMS
 """For a kernel that is not being judged. Some of CuPy's go past the ends of their arrays, into its pool's padding."""
+JUDGED = ContextVar("judged", default=False)
+
+
+def judged(launch: Callable[[], object]) -> None:
+    """Do a launch with all the chosen checks, even if its kernel is a library's."""
+    __tracebackhide__ = True
+    token = JUDGED.set(True)
+    try:
+        launch()
+    finally:
+        JUDGED.reset(token)
 
 
 def chosen_checks() -> Check:

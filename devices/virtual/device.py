@@ -59,6 +59,9 @@ class SimDevice(Device):
         module: Module = self.module(source)
         return module.kernel(self._symbols[source.digest].get(name, name))
 
+    def most_threads(self, source: Source, kernel: str) -> float:
+        return self.kernel(source, kernel).most_threads
+
     def variable(self, source: Source, name: str, nbytes: int) -> Memory:
         return Memory(ndarray(nbytes, np.uint8, MemoryPointer(self.module(source).variable(name), 0)), nbytes)
 

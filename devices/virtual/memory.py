@@ -18,6 +18,8 @@ from kernelbite.devices.virtual import _library
 CAP = "KERNELBITE_SIM_MEMORY"
 
 _USUAL_CAP = 4 << 30
+_UNWRITTEN = 16
+"""The offset of that field in the runtime's `Allocation`."""
 _alive: "weakref.WeakValueDictionary[int, Allocation]" = weakref.WeakValueDictionary()
 
 
@@ -74,6 +76,13 @@ def find(address: int) -> Allocation | None:
     with _library.LOCK:
         found = _alive.get(_library.runtime().kb_sim_find(address))
     return found if found is not None and 0 <= address - found.ptr <= found.size else None
+
+
+def never_written(address: int) -> int:
+    """How many bytes of the allocation that holds the address."""
+    with _library.LOCK:
+        handle = _library.runtime().kb_sim_find(address)
+        return ctypes.c_uint64.from_address(handle + _UNWRITTEN).value if handle else 0
 
 
 def mark_written(address: int, nbytes: int) -> None:

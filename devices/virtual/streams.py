@@ -18,6 +18,7 @@ Way = Literal["reads", "writes", "atomically updates"]
 _Clock = dict[int, int]
 
 _MOST_KEPT = 32
+"""Of each way to use an allocation, so that many reads do not make a write forgotten."""
 
 _hosts: _Clock = {}
 """What the host has waited for."""
@@ -86,12 +87,14 @@ class Stream:
         if self is DEFAULT:
             _join(_hosts, _blocking)
 
-    def touch(self, address: int, nbytes: int, writes: bool, what: str) -> None:
-        """For a copy, a fill or a library's call. `what` names it in a finding."""
+    def touch(self, address: int, nbytes: int, writes: bool, what: str, only: NDArray[np.bool_] | None = None) -> None:
+        """For a copy, a fill or a library's call. `what` names it in a finding, and `only` has a flag for each byte."""
         allocation = memory.find(address) if nbytes and chosen_checks() & Check.STREAMS else None
         if allocation is not None:
             low = address - allocation.ptr
-            self.work([(allocation, "a buffer", Use("writes" if writes else "reads", low, low + nbytes, what))])
+            exactly = None if only is None else np.packbits(np.pad(only, (low % 8, 0)), bitorder="little")
+            use = Use("writes" if writes else "reads", low, low + nbytes, what, exactly)
+            self.work([(allocation, "a buffer", use)])
 
     def work(self, uses: list[tuple[memory.Allocation, str, Use]]) -> None:
         """One piece of work, with each allocation that it used, and the name that it has there."""
@@ -114,7 +117,9 @@ class Stream:
                 ):
                     continue
                 kept.append(earlier)
-            _uses[allocation] = [*kept[-_MOST_KEPT:], use]
+            if len(alike := [at for at, earlier in enumerate(kept) if earlier.way == use.way]) > _MOST_KEPT:
+                del kept[alike[0]]
+            _uses[allocation] = [*kept, use]
         if findings:
             report_fault(f"cuda-sim: work on two streams that nothing orders, at {findings[0]}")
 

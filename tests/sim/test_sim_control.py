@@ -4,7 +4,10 @@ import numpy as np
 import pytest
 
 from kernelbite.core.errors import InputError
+from kernelbite.devices.device import Launch
+from kernelbite.devices.source import Source
 from kernelbite.devices.virtual import memory
+from kernelbite.devices.virtual.device import simulator
 from kernelbite.devices.virtual.module import Module
 from kernelbite.devices.virtual.refusal import Unsupported
 
@@ -74,7 +77,9 @@ PROGRAM = "\n".join([HEAD, *(f"if (which == {n}) {{ {body} }}" for n, body in en
 
 @pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize("which", range(len(BODIES)))
-def test_each_thread_finds_its_way(cupy, launch, which):
+def test_each_thread_finds_its_way(cupy, sim, launch, which):
+    if cupy is not sim:  # a GPU's threads have 1 KiB of stack unless more is asked for
+        cupy.cuda.runtime.deviceSetLimit(cupy.cuda.runtime.cudaLimitStackSize, 8192)
     (y,) = launch(cupy, PROGRAM, np.zeros(64, np.int32), np.int32(which), block=(64,))
     np.testing.assert_array_equal(y, list(BODIES.values())[which])
 
@@ -152,3 +157,20 @@ def test_a_block_that_a_gpu_would_not_start(bounds, registers, most, why):
     kernel.launch((1, 1, 1), (most, 1, 1), [bytes(8)])
     with pytest.raises(InputError, match=why):
         kernel.launch((1, 1, 1), (most + 1, 1, 1), [bytes(8)])
+
+
+def test_an_instrumented_kernel_is_made_to_fit_the_originals_block():
+    text = """__device__ float state;
+    extern "C" __global__ void k(volatile float *x) {
+        float kept[90], total = 0;
+        _Pragma("unroll") for (int i = 0; i < 90; i++) kept[i] = x[i];
+        _Pragma("unroll") for (int i = 0; i < 90; i++) total = total * x[i] + kept[i] * kept[89 - i];
+        _Pragma("unroll") for (int i = 0; i < 90; i++) total = total * x[i] + kept[i];
+        if (threadIdx.x == 1023) state = total;
+    }"""
+    device, source = simulator(), Source("cuda", text)
+    assert device.most_threads(source, "k") < 1024
+    launch = Launch(source, "k", (1024,), (1024,), (device.upload(np.ones(90, "f4")),))
+    launch, state = device.with_state(launch, "state", 4)
+    device.execute(launch)
+    assert device.download(state).view("f4") == 180

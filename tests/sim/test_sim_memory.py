@@ -151,6 +151,15 @@ def test_streams_may_share_a_buffer_if_they_share_no_byte_that_is_written(x, y):
         launch("twice", x, y, stream=streams.Stream())
 
 
+def test_many_reads_do_not_hide_a_write_from_another_stream(x, y):
+    one = streams.Stream()
+    launch("fill", x, stream=one)
+    for byte in range(100):
+        one.touch(x.ptr + byte % 64, 1, False, "a copy")
+    with pytest.raises(KernelFault, match=f"fill on stream {one.name} writes it"):
+        launch("twice", x, y, stream=streams.Stream())
+
+
 def test_memory_has_a_cap(monkeypatch):
     monkeypatch.setenv(memory.CAP, f"{memory.Allocation.used // 2**20 + 8}M")
     kept = memory.Allocation(6 << 20)

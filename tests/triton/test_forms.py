@@ -10,13 +10,15 @@ import pytest
 from kernelbite.core.errors import CompileError
 from kernelbite.devices.device import Launch
 from kernelbite.devices.registry import checkers_for
+from kernelbite.mutants.hosts._snapshots import Snapshots
 from kernelbite.mutants.hosts.compiled import is_equivalent
+from kernelbite.mutants.hosts.recordings import Recordings, is_as_recorded
 from kernelbite.mutants.languages import state
 from kernelbite.mutants.languages.language import LANGUAGES, Origin
 from kernelbite.mutants.languages.operators import OPERATORS
 from kernelbite.mutants.safety.screen import NoChecker, checker_for
 
-triton = pytest.importorskip("triton", reason="needs Triton: tox -e triton")
+triton = pytest.importorskip("triton", reason="needs Triton: tox -e tests")
 
 KINDS = {"float32": "*fp32", "float64": "*fp64", "bfloat16": "*bf16", "int32": "*i32", "int64": "*i64"}
 
@@ -52,6 +54,41 @@ class Kernel:
         self.device.read(memory, words)
         self.left = [self.device.download(one).view(array.dtype) for one, array in zip(memories, arrays, strict=True)]
         return self.left[0], words
+
+
+@pytest.mark.parametrize(("value", "replayable"), [("0.5", True), ("tl.exp", True), ("np.float64(0.5)", False)])
+def test_a_launch_is_not_replayed_with_a_constant_that_only_its_own_process_has(tmp_path, value, replayable):
+    text = f"import numpy as np\nGIVEN = {value}\n@triton.jit\ndef k(out, C: tl.constexpr):\n    tl.store(out, 0.0)\n"
+    assert Kernel(tmp_path, text, np.zeros(1, np.float32), operators=(), C="GIVEN").program.replayable == replayable
+
+
+def test_the_side_of_a_conditional_expression_that_the_constants_rule_out_is_not_reached(tmp_path):
+    text = (
+        "@triton.jit\ndef k(x, ON: tl.constexpr):\n    v = tl.load(x)\n    tl.store(x, (v * 5 if ON else v - 2) + 7)\n"
+    )
+    kernel = Kernel(tmp_path, text, x := np.float32([1]), operators=["constant", "comparison"], ON=False)
+    found, words = kernel.run(kernel.program.switched(record=True), x)
+    reached = {site.mutant.description: words[state.PROBES + site.probes[0]] for site in kernel.program.sites.values()}
+    assert found == 6 and reached == {"5 made 6": 0, "the branch never taken": 0, "2 made 3": 1, "7 made 8": 1}
+
+
+def test_a_launch_is_as_recorded_only_if_it_writes_what_the_original_wrote(tmp_path):
+    """New memory holds zeros, so only the checker can tell that a store of zero was dropped."""
+    kernel = Kernel(tmp_path, "@triton.jit\ndef k(out):\n    tl.store(out, 0.0)\n", np.zeros(1, np.float32))
+    device, recordings = kernel.device, Recordings(tmp_path)
+    launch = Launch(kernel.source, "k", (32,), (32,), (out := device.allocate(4),))
+    never_written = {out: device.never_written(out)}
+    recordings.add(device, launch, Snapshots(device, launch, lambda: device.execute(launch)), never_written)
+    recordings.keep("test", launches=1)
+    (recorded,) = recordings.of("test")
+    again = recordings.remade(recorded)
+    assert not is_as_recorded(recorded, again)
+    device.execute(again)
+    assert is_as_recorded(recorded, again)
+    device.write(again.args[0], np.float32([-0.0]))
+    assert not is_as_recorded(recorded, again)
+    recordings.keep("test", launches=2)  # one was made in another process
+    assert recordings.of("test") == []
 
 
 COUNT = """

@@ -25,12 +25,9 @@ def run(device, *arguments, **environment):
 
 
 def test_on_the_simulator():
-    assert "skipped" not in run("cuda-sim", "torch_behaviour.py", "triton_behaviour.py", "on_the_simulator.py")
-
-
-@pytest.mark.skipif(not importlib.util.find_spec("cupy"), reason='needs pip install "kernelbite[cupy]"')
-def test_beside_the_real_cupy():
-    assert "skipped" not in run("cuda-sim", "on_the_simulator.py", "-k", "cupy", KERNELBITE_SIM_CUPY="real")
+    """Beside the real CuPy, if it is installed."""
+    suites = "torch_behaviour.py", "triton_behaviour.py", "on_the_simulator.py", "replay.py"
+    assert "skipped" not in run("cuda-sim", *suites, KERNELBITE_SIM_CUPY="")
 
 
 def test_other_versions_are_named_and_keep_their_cpu():
@@ -39,6 +36,15 @@ def test_other_versions_are_named_and_keep_their_cpu():
     assert "test_cuda: cuda-sim lacks a CUDA device for torch 2.3.0: it runs" in output
     assert "test_a_launch: cuda-sim lacks a driver for Triton 3.1.0: it runs 3.6 to" in output
     assert "\ncuda-sim lacks a CUDA device for torch 2.3.0" in output
+
+
+def test_a_suite_that_launches_none_of_its_kernels_is_not_green(tmp_path):
+    (tmp_path / "test_idle.py").write_text("import triton\n@triton.jit\ndef idle(): pass\ndef test_it(): pass\n")
+    command = [Path(sys.executable).with_name("kernelbite"), "check", "--device", "cuda-sim", "test_idle.py"]
+    done = subprocess.run(command, capture_output=True, text=True, cwd=tmp_path)
+    assert done.returncode == 3 and "1 passed" in done.stdout, done.stdout + done.stderr
+    assert "no test launched a Triton kernel on cuda-sim, such as idle," in done.stderr
+    assert "leaked" not in done.stderr
 
 
 @pytest.mark.gpu

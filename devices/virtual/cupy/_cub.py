@@ -6,14 +6,15 @@ from typing import Any
 import cupy
 import numpy as np
 
+from kernelbite.devices.virtual.api.calls import Calls
+from kernelbite.devices.virtual.api.operands import Array, Operand, submit
 from kernelbite.devices.virtual.cupy import _capsules as capsules
-from kernelbite.devices.virtual.cupy._calls import Calls
 from kernelbite.devices.virtual.cupy._driver import is_of_cupy
-from kernelbite.devices.virtual.cupy._operands import Array, Operand, submit
 
 CALLS = Calls()
 
 _OPERATIONS = ("sum", "min", "max", "argmin", "argmax", "cumsum", "cumprod", "prod")
+_OF_A_THREAD = 16
 _DECIDING = (
     *("cub_reduction", "cub_scan", "cub_histogram", "get_build_version", "_get_cuda_build_version"),
     *("_preprocess_array", "_cub_device_segmented_reduce_axis_compatible"),
@@ -47,11 +48,30 @@ def install_block_reduction(module: ModuleType) -> None:
     capsules.replace(module, {name: chosen})
 
 
-def _applied(operation: str, values: Array, **how: Any) -> Any:
-    """Floats are summed in float64, and rounded once. No order of NumPy's is CUB's."""
-    if operation.endswith(("sum", "prod")):
-        how["dtype"] = np.result_type(values.dtype, np.float64) if values.dtype.kind in "fcV" else values.dtype
-    return getattr(values, operation)(**how)
+def _wide(values: Array) -> Any:
+    return np.result_type(values.dtype, np.float64) if values.dtype.kind in "fcV" else values.dtype
+
+
+def _reduced(operation: str, values: Array, axes: tuple[int, ...] | None) -> Any:
+    """Floats are summed in float64, and rounded once: CUB's order depends on the GPU."""
+    if operation in ("sum", "prod"):
+        return getattr(values, operation)(axes, dtype=_wide(values))
+    result = getattr(values, operation)(axes)
+    if operation in ("min", "max") and values.dtype.kind == "f" and not result.all():
+        # Of zeros, the maximum is the first and the minimum the last.
+        rows = (np.moveaxis(values, axes, range(-len(axes), 0)) if axes else values).reshape(*result.shape, -1)
+        rows = rows[..., ::-1] if operation == "min" else rows
+        zeros = np.take_along_axis(rows, (rows == 0).argmax(-1, keepdims=True), -1)[..., 0]
+        return np.where(result == 0, zeros, result)
+    return result
+
+
+def _scanned(combine: np.ufunc, values: Array) -> Array:
+    """As in CUB, a thread goes through its few elements in their own type, from the total of all before them."""
+    runs = np.resize(values, (-(-len(values) // _OF_A_THREAD), _OF_A_THREAD))
+    totals = combine.reduce(runs[:-1], axis=1, dtype=runs.dtype)
+    runs[1:, 0] = combine(combine.accumulate(totals, dtype=_wide(values)).astype(runs.dtype), runs[1:, 0])
+    return combine.accumulate(runs, axis=1, dtype=runs.dtype).ravel()[: len(values)]
 
 
 @CALLS.add
@@ -87,7 +107,7 @@ def _reduce(x: Any, op: int, axes: tuple[int, ...] | None, shape: tuple[int, ...
         raise ValueError(f"zero-size array to reduction operation CUPY_CUB_{operation.upper()} which has no identity")
     y = cupy.empty(shape, np.int64 if "arg" in operation else x.dtype, "C" if x.flags.c_contiguous else "F")
     source, target = Operand.of(x), Operand.of(y)
-    submit(f"CUB's {operation}", lambda: target.set(np.reshape(_applied(operation, source.get(), axis=axes), shape)))
+    submit(f"CUB's {operation}", lambda: target.set(np.reshape(_reduced(operation, source.get(), axes), shape)))
     if out is not None:
         cupy._core.elementwise_copy(y, out)
     return y if out is None else out
@@ -98,7 +118,8 @@ def device_scan(x: Any, op: int) -> Any:
     __tracebackhide__ = True
     x = x if x.flags.c_contiguous else cupy.ascontiguousarray(x)
     operation, flat = _OPERATIONS[op], Operand(x.data.ptr, x.dtype, (x.size,))
-    submit(f"CUB's {operation}", lambda: flat.set(_applied(operation, flat.get())))
+    combine = np.add if operation == "cumsum" else np.multiply
+    submit(f"CUB's {operation}", lambda: flat.set(_scanned(combine, flat.get())))
     return x
 
 

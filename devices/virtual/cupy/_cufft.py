@@ -8,8 +8,8 @@ from typing import Any, Self
 import cupy
 import numpy as np
 
-from kernelbite.devices.virtual.cupy._calls import Calls, refusing
-from kernelbite.devices.virtual.cupy._operands import Operand, submit
+from kernelbite.devices.virtual.api.calls import Calls, refusing
+from kernelbite.devices.virtual.api.operands import Operand, submit
 from kernelbite.devices.virtual.refusal import refusal
 
 _KINDS = {  # the number, and the types of the input and the output

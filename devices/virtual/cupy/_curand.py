@@ -1,18 +1,44 @@
-"""cuRAND's host interface, under `cupy.random.RandomState`: the same distributions, and other numbers."""
+"""cuRAND's host interface, under `cupy.random.RandomState`. Its default generator gives a GPU's numbers."""
 
+import functools
 import itertools
 from collections.abc import Callable
+from dataclasses import dataclass
 
 import numpy as np
 
-from kernelbite.devices.virtual.cupy._operands import Array, Library, vector
+from kernelbite.devices.virtual.api.operands import Array, Library, vector
+from kernelbite.devices.virtual.cupy import _xorwow as xorwow
 from kernelbite.devices.virtual.refusal import refusal
 
 CALLS = Library("cuRAND")
 
 _PSEUDO = {"DEFAULT": 100, "XORWOW": 101, "MRG32K3A": 121, "MTGP32": 141, "MT19937": 142, "PHILOX4_32_10": 161}
+_THREADS = 4096
 
-_generators: dict[int, tuple[int, np.random.Generator]] = {}
+
+@dataclass
+class _Generator:
+    kind: int
+    seed: int = 0
+    turn: int = 0
+    """The thread that draws next."""
+
+    @functools.cached_property
+    def state(self) -> xorwow.State:
+        """The other kinds are xorwow too, from other seeds."""
+        return xorwow.seeded(self.seed ^ (self.kind - _PSEUDO["XORWOW"]) << 56, _THREADS)
+
+    def draw(self, how: Callable[[xorwow.State], Array], count: int) -> Array:
+        drawn = [how(self.state[:0])]
+        while count:
+            threads = self.state[self.turn : self.turn + count]
+            drawn.append(how(threads))
+            self.turn, count = (self.turn + len(threads)) % _THREADS, count - len(threads)
+        return np.concatenate(drawn).ravel()
+
+
+_generators: dict[int, _Generator] = {}
 _handles = itertools.count(1)
 
 CALLS.update({f"CURAND_RNG_PSEUDO_{name}": number for name, number in _PSEUDO.items()})
@@ -26,15 +52,14 @@ CALLS.constant("getVersion", 10400)
 def createGenerator(rng_type: int) -> int:
     if rng_type not in _PSEUDO.values():
         raise refusal("cuRAND's quasirandom generators")
-    handle, kind = next(_handles), max(rng_type, _PSEUDO["XORWOW"])
-    _generators[handle] = kind, np.random.default_rng([kind, 0])
+    handle = next(_handles)
+    _generators[handle] = _Generator(max(rng_type, _PSEUDO["XORWOW"]))
     return handle
 
 
 @CALLS.add
 def setPseudoRandomGeneratorSeed(generator: int, seed: int) -> None:
-    kind, _ = _generators[generator]
-    _generators[generator] = kind, np.random.default_rng([kind, int(seed)])
+    _generators[generator] = _Generator(_generators[generator].kind, int(seed))
 
 
 @CALLS.add
@@ -43,17 +68,25 @@ def setGeneratorOffset(generator: int, offset: int) -> None:
         raise refusal("an offset into cuRAND's sequence")
 
 
-def _draws(name: str, dtype: str, draw: Callable[..., Array]) -> None:
-    def generate(generator: int, ptr: int, count: int, *parameters: float) -> None:
-        vector(ptr, dtype, count).set(draw(_generators[generator][1], count, dtype, *map(float, parameters)))
-
-    CALLS.serve(name, generate)
+@CALLS.add
+def generate(generator: int, ptr: int, count: int) -> None:
+    vector(ptr, "u4", count).set(_generators[generator].draw(xorwow.integers, count))
 
 
-_draws("generate", "u4", lambda rng, count, dtype: rng.integers(1 << 32, size=count, dtype=dtype))
+def _uniform(dtype: str, generator: int, ptr: int, count: int) -> None:
+    vector(ptr, dtype, count).set(_generators[generator].draw(lambda state: xorwow.uniform(state, dtype), count))
+
+
+def _normal(
+    dtype: str, then: Callable[[Array], Array], generator: int, ptr: int, count: int, mean: float, deviation: float
+) -> None:
+    if count % 2:
+        raise ValueError("normal random numbers are made in pairs, so their count must be even")
+    drawn = _generators[generator].draw(lambda state: xorwow.normal_pairs(state, dtype), count // 2)
+    vector(ptr, dtype, count).set(then(float(mean) + float(deviation) * drawn.astype(np.float64)))
+
+
 for _suffix, _dtype in (("", "f4"), ("Double", "f8")):
-    _draws(f"generateUniform{_suffix}", _dtype, lambda rng, count, dtype: 1 - rng.random(count, dtype))  # in (0, 1]
-    _draws(f"generateNormal{_suffix}", _dtype, lambda rng, n, _, mean, sd: mean + sd * rng.standard_normal(n))
-    _draws(
-        f"generateLogNormal{_suffix}", _dtype, lambda rng, n, _, mean, sd: np.exp(mean + sd * rng.standard_normal(n))
-    )
+    CALLS.serve(f"generateUniform{_suffix}", functools.partial(_uniform, _dtype))
+    CALLS.serve(f"generateNormal{_suffix}", functools.partial(_normal, _dtype, np.asarray))
+    CALLS.serve(f"generateLogNormal{_suffix}", functools.partial(_normal, _dtype, np.exp))

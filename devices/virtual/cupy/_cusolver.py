@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from kernelbite.devices.virtual.cupy._cublas import LOWER, factor, lapack, solved
-from kernelbite.devices.virtual.cupy._operands import (
+from kernelbite.devices.virtual.api.cublas import LOWER, factor, lapack, solved
+from kernelbite.devices.virtual.api.operands import (
     Array,
     Library,
     Operand,

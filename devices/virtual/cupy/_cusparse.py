@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from kernelbite.devices.virtual.cupy._operands import (
+from kernelbite.devices.virtual.api.operands import (
     Array,
     Library,
     Operand,

@@ -6,8 +6,8 @@ from typing import Any
 import cupy
 import numpy as np
 
+from kernelbite.devices.virtual.api.operands import Array, Library, Operand
 from kernelbite.devices.virtual.cupy._cusolver import solve_sparse, symmetric_eigen, without_nan
-from kernelbite.devices.virtual.cupy._operands import Array, Library, Operand
 
 CALLS = Library("cuSOLVER")
 

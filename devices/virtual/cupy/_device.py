@@ -12,8 +12,9 @@ from kernelbite.devices.device import Launch, Memory, cupy_memory
 from kernelbite.devices.source import Source
 from kernelbite.devices.virtual import streams
 from kernelbite.devices.virtual._compiler import Compiler, find_compiler
+from kernelbite.devices.virtual.api import queues
 from kernelbite.devices.virtual.checks import Check, chosen_checks
-from kernelbite.devices.virtual.cupy import _driver, _queues
+from kernelbite.devices.virtual.cupy import _driver
 from kernelbite.devices.virtual.device import SimDevice
 from kernelbite.devices.virtual.module import Module
 
@@ -44,7 +45,7 @@ class _UnderCupy(SimDevice):
         __tracebackhide__ = True
         work = functools.partial(super().execute, launch)
         if stream is None:
-            _queues.submit(cupy.cuda.get_current_stream().ptr, work)
+            queues.submit(cupy.cuda.get_current_stream().ptr, work)
         else:
             work(stream)
 
@@ -61,7 +62,7 @@ class _UnderCupy(SimDevice):
         memory.handle[: array.nbytes].get(out=array.reshape(-1).view(np.uint8))
 
     def finish(self) -> None:
-        _queues.deviceSynchronize()
+        queues.deviceSynchronize()
 
 
 _made = functools.cache(_UnderCupy)

@@ -3,6 +3,7 @@
 import ctypes
 import itertools
 import re
+import sys
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,22 +14,21 @@ from kernelbite.core.errors import InputError
 from kernelbite.devices.cuda import nvrtc
 from kernelbite.devices.faults import KernelFault
 from kernelbite.devices.source import Source
+from kernelbite.devices.virtual.api import errors, queues
+from kernelbite.devices.virtual.api import properties as device
+from kernelbite.devices.virtual.api.calls import Calls
+from kernelbite.devices.virtual.api.functions import LoadedKernel
 from kernelbite.devices.virtual.argument_types import check_arguments
-from kernelbite.devices.virtual.checks import LIBRARY_CHECKS, Check, chosen_checks
+from kernelbite.devices.virtual.checks import JUDGED, LIBRARY_CHECKS, Check, chosen_checks
 from kernelbite.devices.virtual.cupy import _capsules as capsules
-from kernelbite.devices.virtual.cupy import _errors as errors
-from kernelbite.devices.virtual.cupy import _properties as device
-from kernelbite.devices.virtual.cupy import _queues as queues
-from kernelbite.devices.virtual.cupy._calls import Calls
 from kernelbite.devices.virtual.cupy._image import Image, read_image
-from kernelbite.devices.virtual.module import Kernel, Module
+from kernelbite.devices.virtual.module import Module
 from kernelbite.devices.virtual.refusal import refusal
 
 CALLS = Calls()
 
-_DYNAMIC_SHARED, _CARVEOUT = 8, 9
 _FILE_NOT_FOUND = 301
-_GENERATED = "#include <cupy/"
+_GENERATED = "#include <cupy/carray.cuh>"
 _OF_CUPY = re.compile(r"cupyx?_|_exists_nan|_nanvar_core|_tensordot_core|(arg)?partition_(merge_)?kernel")
 """The names of the kernels that CuPy's compiled modules generate. No frame shows that they are not the user's."""
 
@@ -41,24 +41,17 @@ class _Loaded:
 
 
 @dataclass
-class _Function:
+class _Function(LoadedKernel):
     name: str
-    kernel: Kernel
     image: Image
-    allowed_shared: int | None = None
-    carveout: int = -1
 
     def reported(self, pattern: str) -> int:
         found = re.search(pattern, self.image.report, re.DOTALL)
         return int(found[1]) if found else 0
 
     @property
-    def most_dynamic_shared(self) -> int:
-        return device.USUAL_SHARED - self.kernel.shared_bytes if self.allowed_shared is None else self.allowed_shared
-
-    @property
     def is_cupys(self) -> bool:
-        generated = _GENERATED in self.image.source[:100] and _OF_CUPY.match(self.name)
+        generated = _GENERATED in self.image.source[:200] and _OF_CUPY.match(self.name)
         return bool(self.image.by_cupy or generated or "_tensordot_core_int" in self.name)
 
 
@@ -96,7 +89,9 @@ def _check_arguments(function: _Function, args: Sequence[Any]) -> None:
     if chosen_checks() & Check.TYPES and not function.is_cupys:
         image = function.image
         spelled = {symbol: name for name, symbol in image.symbols.items()}.get(function.name, function.name)
-        check_arguments(Source("cuda", image.source, tuple(image.options), tuple(image.symbols)), spelled, args)
+        source = Source("cuda", image.source, tuple(image.options), tuple(image.symbols))
+        # Where it has a `descr`, a scalar's bytes lie in the new object, and not in memory from malloc.
+        check_arguments(source, spelled, args, padded=hasattr(sys.modules["cupy._core._scalar"].CScalar, "descr"))
     if len(args) < (wanted := len(function.kernel.parameters)):
         raise KernelFault(f"cuda-sim: {function.name} takes {wanted} arguments, and was given {len(args)}")
 
@@ -147,7 +142,7 @@ def moduleGetFunction(module: int, funcname: str) -> int:
         except InputError as error:
             raise errors.driver_error(errors.NOT_FOUND, str(error)) from None
         handle = loaded.functions[funcname] = next(_handles)
-        _functions[handle] = _Function(funcname, kernel, loaded.image)
+        _functions[handle] = _Function(kernel, funcname, loaded.image)
     return loaded.functions[funcname]
 
 
@@ -165,14 +160,11 @@ def launchKernel(f: int, *shape: int) -> None:
     grid, block, (shared, stream, pointers) = shape[:3], shape[3:6], shape[6:9]
     function = _functions[f]
     kernel = function.kernel
-    if shared and shared > function.most_dynamic_shared:
-        why = f"{shared:,} bytes of dynamic shared memory, where the kernel may have {function.most_dynamic_shared:,}"
-        raise errors.driver_error(errors.INVALID_VALUE, why)
-    if why := kernel.unfit(grid, block, shared):
+    if why := function.unfit(grid, block, shared):
         raise errors.driver_error(errors.OUT_OF_RESOURCES if "registers" in why else errors.INVALID_VALUE, why)
     places = (ctypes.c_void_p * len(kernel.parameters)).from_address(pointers) if kernel.parameters else ()
     args = [ctypes.string_at(place, each.size) for place, each in zip(places, kernel.parameters, strict=True)]
-    checks = LIBRARY_CHECKS & chosen_checks() if function.is_cupys else chosen_checks()
+    checks = LIBRARY_CHECKS & chosen_checks() if function.is_cupys and not JUDGED.get() else chosen_checks()
     queues.submit(stream, lambda on: kernel.launch(grid, block, args, shared_bytes=shared, checks=checks, stream=on))
 
 
@@ -193,23 +185,13 @@ def funcGetAttribute(attribute: int, f: int) -> int:
 
 @CALLS.add
 def funcSetAttribute(f: int, attribute: int, value: int) -> None:
-    function = _functions[f]
-    if attribute == _DYNAMIC_SHARED and 0 <= value <= device.MOST_SHARED - function.kernel.shared_bytes:
-        function.allowed_shared = value
-    elif attribute == _CARVEOUT and -1 <= value <= 100:
-        function.carveout = value
-    else:
+    if not _functions[f].set(attribute, value):
         raise errors.driver_error(errors.INVALID_VALUE)
 
 
 @CALLS.add
 def occupancyMaxActiveBlocksPerMultiprocessor(func: int, blockSize: int, dynamicSMemSize: int) -> int:
-    function = _functions[func]
-    threads = -(-blockSize // 32) * 32
-    registers = -(-max(function.kernel.registers, 1) // 8) * 8
-    shared = function.kernel.shared_bytes + dynamicSMemSize + device.RESERVED_SHARED
-    by_threads = min(device.THREADS_OF_A_PROCESSOR, device.REGISTERS_OF_A_PROCESSOR // registers) // threads
-    return min(device.BLOCKS_OF_A_PROCESSOR, by_threads, device.SHARED_OF_A_PROCESSOR // shared)
+    return _functions[func].resident_blocks(blockSize, dynamicSMemSize)
 
 
 @CALLS.add

@@ -10,12 +10,13 @@ from dataclasses import dataclass, field
 from types import FrameType, ModuleType
 from typing import Any
 
-from kernelbite.core.errors import CompileError
+from kernelbite.core.errors import CompileError, DeviceError
 from kernelbite.devices.cuda import nvrtc, toolkit
+from kernelbite.devices.nvcc import device_code
 from kernelbite.devices.source import Source
 from kernelbite.devices.virtual._build import ARCHITECTURE, is_fusing
+from kernelbite.devices.virtual.api.calls import Calls
 from kernelbite.devices.virtual.cupy import _capsules as capsules
-from kernelbite.devices.virtual.cupy._calls import Calls
 from kernelbite.devices.virtual.cupy._driver import with_checked_arguments
 from kernelbite.devices.virtual.cupy._image import Image
 from kernelbite.devices.virtual.host_headers import with_device_headers
@@ -127,20 +128,34 @@ def _as_nvcc(
     log_stream: Any = None,
 ) -> bytes:
     program = _Program(source)
-    if not _compile(program, [option for option in options if not _OF_NVCC.fullmatch(option)], like="nvcc"):
+    if _has_nvcc() and not separate_compilation:
+        ours = {f"-I{folder}" for folder in toolkit.include_folders()}  # it wants those of its own release
+        given = [option for option in options if option not in ours and not option.startswith("-gencode")]
+        compiled = _compile(program, given, with_nvcc=True)
+    else:
+        compiled = _compile(program, [option for option in options if not _OF_NVCC.fullmatch(option)], like="nvcc")
+    if not compiled:
         raise sys.modules["cupy.cuda.compiler"].CompileException(program.log, source, filename, options, "nvcc")
     if log_stream is not None:
         log_stream.write(program.log)
     return program.image
 
 
-def _compile(program: _Program, options: Sequence[str], *, like: str) -> bool:
-    """`like` names a compiler that has the host's headers, if the user asked for one."""
+def _has_nvcc() -> bool:
+    try:
+        return bool(device_code.usable_nvcc())
+    except DeviceError:
+        return False
+
+
+def _compile(program: _Program, options: Sequence[str], *, like: str = "", with_nvcc: bool = False) -> bool:
+    """`like` names a compiler that has the host's headers, if NVRTC is to stand in for one."""
     options = [option for option in options if not option.startswith(("-arch=", "--gpu-architecture="))]
     options += ["-lineinfo"] * _LINES.isdisjoint(options)
     text = with_device_headers(program.text) if like else program.text
+    compiler = device_code.compile_ptx if with_nvcc else nvrtc.compile_cubin
     try:
-        cubin = nvrtc.compile_cubin(Source("cuda", text, tuple(options), tuple(program.templates)), ARCHITECTURE)
+        cubin = compiler(Source("cuda", text, tuple(options), tuple(program.templates)), ARCHITECTURE)
     except CompileError as error:
         program.log = str(error).replace(nvrtc.FILE, program.file or nvrtc.FILE)
         if like and (

@@ -8,7 +8,7 @@ import cupy
 from cupy.cuda import memory, memory_hook
 
 from kernelbite.devices.device import Owner
-from kernelbite.devices.virtual.cupy._errors import OUT_OF_MEMORY
+from kernelbite.devices.virtual.api.errors import OUT_OF_MEMORY
 
 _UNIT = 512
 """CuPy rounds each size up to this. The accounts do so too, and the allocations do not."""

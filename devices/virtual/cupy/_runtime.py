@@ -5,12 +5,12 @@ import sys
 from types import ModuleType
 from typing import Any
 
+from kernelbite.devices.virtual.api import allocations, errors, properties, queues
+from kernelbite.devices.virtual.api.calls import Calls
 from kernelbite.devices.virtual.cupy import _capsules as capsules
-from kernelbite.devices.virtual.cupy import _errors as errors
-from kernelbite.devices.virtual.cupy import _memory, _nvrtc, _properties, _queues
-from kernelbite.devices.virtual.cupy._calls import Calls
+from kernelbite.devices.virtual.cupy import _nvrtc
 
-CALLS = Calls(_memory.CALLS | _queues.CALLS)
+CALLS = Calls(allocations.CALLS | queues.CALLS)
 
 CALLS.constant("profilerStart profilerStop")
 CALLS.constant("getDevice deviceCanAccessPeer", 0)
@@ -55,13 +55,13 @@ def setDevice(device: int) -> None:
 @CALLS.add
 def getDeviceProperties(device: int) -> dict[str, Any]:
     setDevice(device)
-    return _properties.properties()
+    return properties.properties()
 
 
 @functools.cache
 def _attributes() -> dict[int, int]:
     numbers = vars(sys.modules["cupy_backends.cuda.api.runtime"])
-    named = {f"cudaDevAttr{name}": value for name, value in _properties.ATTRIBUTES.items()}
+    named = {f"cudaDevAttr{name}": value for name, value in properties.ATTRIBUTES.items()}
     numbers = {"cudaDevAttrComputeCapabilityMajor": 75, "cudaDevAttrComputeCapabilityMinor": 76} | numbers
     return {int(numbers[name]): value for name, value in named.items() if name in numbers}
 
@@ -77,12 +77,12 @@ def deviceGetAttribute(attrib: int, device: int) -> int:
 @CALLS.add
 def deviceGetPCIBusId(device: int) -> str:
     setDevice(device)
-    return _properties.BUS
+    return properties.BUS
 
 
 @CALLS.add
 def deviceGetByPCIBusId(pci_bus_id: str) -> int:
-    setDevice(pci_bus_id != _properties.BUS)
+    setDevice(pci_bus_id != properties.BUS)
     return 0
 
 

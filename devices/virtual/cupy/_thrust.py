@@ -1,4 +1,4 @@
-"""Thrust's sorts, which are stable and put NaN last, as NumPy's stable sort does."""
+"""Thrust's sorts, which are stable and put NaN last, but for one that a radix sort takes for negative."""
 
 from collections.abc import Sequence
 from types import ModuleType
@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from kernelbite.devices.virtual.cupy._calls import Calls
-from kernelbite.devices.virtual.cupy._operands import Operand, submit
+from kernelbite.devices.virtual.api.calls import Calls
+from kernelbite.devices.virtual.api.operands import Operand, submit
 
 CALLS = Calls()
 
@@ -28,7 +28,11 @@ def _comparable(keys: Operand, descending: bool = False) -> Any:
 
 
 def _order(keys: Operand, descending: bool) -> Any:
-    return np.argsort(_comparable(keys, descending), kind="stable")
+    values = _comparable(keys, descending)
+    if len(keys.shape) == 1 and keys.dtype.char in "fd" and not descending:
+        bits = np.where(values == 0, 0, values).view(f"i{values.itemsize}")
+        values = np.where(bits < 0, bits ^ np.iinfo(bits.dtype).max, bits)
+    return np.argsort(values, kind="stable")
 
 
 @CALLS.add

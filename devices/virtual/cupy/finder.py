@@ -13,7 +13,7 @@ from typing import Any
 from kernelbite.core.errors import DeviceError
 from kernelbite.devices import stand_in
 from kernelbite.devices.device import Device
-from kernelbite.devices.virtual.cupy._calls import Calls
+from kernelbite.devices.virtual.api.calls import Calls
 from kernelbite.devices.virtual.cupy._capsules import PACKAGES, loaded_modules
 from kernelbite.devices.virtual.refusal import refusal
 
@@ -36,7 +36,7 @@ _CHANGED = {
     "cupy.random._generator_api": "_generators.install",
 }
 _SERVED = {
-    f"{_LIBRARIES}.cublas": "_cublas",
+    f"{_LIBRARIES}.cublas": "..api.cublas",
     f"{_LIBRARIES}.curand": "_curand",
     f"{_LIBRARIES}.cusolver": "_cusolver",
     f"{_LIBRARIES}.cusparse": "_cusparse",
@@ -107,7 +107,7 @@ def _has_been_used(pool: Any) -> bool:
 
 
 def _ours(module: str, name: str) -> Any:
-    return getattr(importlib.import_module(f"{__package__}.{module}"), name)
+    return getattr(importlib.import_module(module if module.startswith(".") else f".{module}", __package__), name)
 
 
 def _change(module: ModuleType) -> None:

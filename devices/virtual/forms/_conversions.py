@@ -33,12 +33,15 @@ def decode(opcode: Opcode) -> Form | None:
     if result in ("f32", "f64"):
         text = f"{result}({value('a')})"
         text = f"unsigned_zero({text})" if given[0] == "u" and rounding == "rm" else text
-        text = limited("flushed_to_float(a)" if flushes and given == "f64" else text, limit)
-        return Form([result], [given], f"d = {text if given == 'bf16' else f'canonical({text})'};", rounding=rounding)
+        text = limited("flushed(f32(a), f32(a * 0x1p24))" if flushes and given == "f64" else text, limit)
+        keeps_nan = given in ("bf16", "f64")
+        return Form([result], [given], f"d = {text if keeps_nan else f'canonical({text})'};", rounding=rounding)
     if (format := FORMATS.get(result.removesuffix("x2"))) is None:
         return None
     names = "ba" if result.endswith("x2") else "a"
     parts = [f"{format}::narrow({limited(f'f64({value(name)})', limit)}, {rounding})" for name in names]
+    if (result, given, limit) == ("f16", "f64", ""):
+        parts = [f"a != a ? half_of_nan(a) : {parts[0]}"]
     if opcode.take("satfinite"):
         parts = [f"{format}::finite({part})" for part in parts]
     return Form([result], [given] * len(names), f"d = {' | 65536 * '.join(parts)};", costly=True)

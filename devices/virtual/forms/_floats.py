@@ -11,12 +11,20 @@ _EXACT = {
     "div": "a / b",
     "rcp": "1 / a",
     "sqrt": "root(a)",
-    "neg": "-a",
-    "abs": "a != a ? a : size_of(a)",
+    "neg": "a != a ? a + a : -a",
+    "abs": "a != a ? a + a : size_of(a)",
     "min": "lesser(a, b)",
     "max": "greater(a, b)",
     "min.NaN": "a != a || b != b ? a + b : lesser(a, b)",
     "max.NaN": "a != a || b != b ? a + b : greater(a, b)",
+}
+# 2**24 times the result, for those that can round up to the least normal number.
+_SCALED = {
+    "mul": "a * 0x1p24f * b",
+    "fma": "fused(a * 0x1p24f, b, c * 0x1p24f)",
+    "mad": "fused(a * 0x1p24f, b, c * 0x1p24f)",
+    "div": "a * 0x1p24f / b",
+    "rcp": "0x1p24f / a",
 }
 # A GPU takes these from tables that NVIDIA does not publish. Here they are rounded from float64.
 APPROXIMATE = {
@@ -63,7 +71,8 @@ def decode(opcode: Opcode) -> Form | None:
     if kind == "f64" and flushes and key in APPROXIMATE:  # these read and write the upper word alone
         before, value = f"{before}a = upper_word(a); ", f"a != a ? as<f64>(0x7fffffffull << 32) : upper_word({value})"
     value = f"{kind}({value})"
-    value = f"flushed({value})" if flushes else value
+    if flushes:
+        value = f"flushed({value}, {_SCALED[key]})" if kind == "f32" and key in _SCALED else f"flushed({value})"
     value = f"saturated({value})" if saturates else f"canonical({value})"
     return Form(
         [kind], [kind] * count, f"{before}d = {value};", rounding=rounding, costly=opcode.name in _LIBRARY_CALLS

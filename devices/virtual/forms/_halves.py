@@ -30,8 +30,8 @@ def decode(opcode: Opcode) -> Form | None:
         return None
     count, value = entry
     names = "abc"[:count]
-    value = f"{format}::narrow({limited(value, limit)})"
-    one = f"[]({', '.join(f'f64 {name}' for name in names)}) {{ return {_flushed(format, value, flushes)}; }}"
+    value = f"{format}::flushed_result({limited(value, limit)})" if flushes else limited(value, limit)
+    one = f"[]({', '.join(f'f64 {name}' for name in names)}) {{ return {format}::narrow({value}); }}"
     halves = [
         f"one({', '.join(widened(kind, name + shift, flushes) for name in names)})"
         for shift in (("", " >> 16") if kind.endswith("x2") else ("",))
@@ -41,12 +41,8 @@ def decode(opcode: Opcode) -> Form | None:
 
 def widened(kind: str, bits: str, flushes: str = "") -> str:
     format = FORMATS[kind.removesuffix("x2")]
-    return f"{format}::widen({_flushed(format, bits, flushes)})"
+    return f"{format}::widen({f'{format}::flushed({bits})' if flushes else bits})"
 
 
 def limited(value: str, limit: str) -> str:
     return {"sat": f"saturated({value})", "relu": f"rectified({value})"}.get(limit, value)
-
-
-def _flushed(format: str, bits: str, flushes: str) -> str:
-    return f"{format}::flushed({bits})" if flushes else bits

@@ -18,8 +18,8 @@ template <class T> INLINE T unsigned_zero(T a) {
     return size_of(as<T>(hidden));
 }
 
-// Whether the result is subnormal is decided after rounding it to all of float32's digits.
-INLINE f32 flushed_to_float(f64 a) { return size_of(f32(a * 0x1p24)) < 0x1p-102f ? with_sign(0.0f, f32(a)) : f32(a); }
+// A float64 NaN keeps its sign and its leading digits, and is made quiet.
+INLINE u32 half_of_nan(f64 a) { return (bits(a) >> 48 & 0x8000) | 0x7e00 | (bits(a) >> 42 & 0x3ff); }
 
 // As ptxas writes it, which cuts a NaN's bits like a number's.
 INLINE u32 to_tensor_float(f32 a, bool finite) {

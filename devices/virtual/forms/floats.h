@@ -13,6 +13,10 @@ template <class T> INLINE T size_of(T a) { return with_sign(a, T(0)); }
 
 INLINE f32 flushed(f32 a) { return as<f32>(bits(a) & 0x7f800000 ? bits(a) : bits(a) & 0x80000000); }
 INLINE f64 flushed(f64 a) { return size_of(a) < 0x1p-1022 ? with_sign(0.0, a) : a; }
+// A result counts as subnormal if it is one when rounded to all of float32's digits. `scaled` is 2^24 times it, so rounded.
+INLINE f32 flushed(f32 a, f32 scaled) {
+    return (size_of(a) == 0x1p-126f) & (size_of(scaled) < 0x1p-102f) ? with_sign(0.0f, a) : flushed(a);
+}
 INLINE f64 upper_word(f64 a) { return as<f64>(bits(a) >> 32 << 32); }
 template <class T> INLINE T saturated(T a) { return a > 1 ? 1 : a > 0 ? a : 0; }
 

@@ -31,6 +31,10 @@ template <int exponent, int fraction> struct Format {
     }
 
     static INLINE u32 flushed(u32 narrow) { return narrow & INFINITE ? narrow & (2 * SIGN - 1) : narrow & SIGN; }
+    // As in float32, a result is first rounded to all of the format's digits, here always to the nearest.
+    static INLINE f64 flushed_result(f64 value) {
+        return size_of(value) < widen(1u << fraction) * (1 - 1.0 / (4 << fraction)) ? with_sign(0.0, value) : value;
+    }
     static INLINE u32 finite(u32 narrow) { return narrow - ((narrow & (SIGN - 1)) == INFINITE); }
 };
 

@@ -1,6 +1,7 @@
-"""Where CUDA's kernels compute otherwise than the CPU's: in float16 and bfloat16 they use float32, and round once."""
+"""Where CUDA's kernels compute otherwise than the CPU's: in float16 and bfloat16, most use float32 and round once."""
 
 import functools
+from collections.abc import Callable, Container
 from typing import Any
 
 import torch
@@ -15,7 +16,14 @@ _WIDENED = {
     *("native_batch_norm", "native_batch_norm_backward", "_native_batch_norm_legit"),
     *("nll_loss_forward", "nll_loss2d_forward", "embedding_dense_backward"),
     *("gelu", "glu", "elu", "softplus", "hardswish", "hardsigmoid", "leaky_relu", "mish", "silu"),
-    *("gelu_backward", "glu_backward", "elu_backward", "softplus_backward", "hardswish_backward"),
+    *(
+        "gelu_backward",
+        "glu_backward",
+        "elu_backward",
+        "log_sigmoid_backward",
+        "softplus_backward",
+        "hardswish_backward",
+    ),
     *("hardsigmoid_backward", "leaky_relu_backward", "mish_backward", "silu_backward"),
     *("convolution", "_convolution", "convolution_backward", "_upsample_bilinear2d_aa", "_upsample_bicubic2d_aa"),
     *("multi_margin_loss", "multi_margin_loss_backward"),
@@ -25,6 +33,8 @@ _WIDENED = {
 """Beside those that torch tags as pointwise."""
 _NOT_WIDENED = {"eq", "ne", "lt", "le", "gt", "ge", "nextafter", "nan_to_num", "frexp", "threshold", "masked_fill"}
 """These round a number to the tensor's type first, or depend on that type."""
+_TAKE_WIDE_NUMBERS = {"add", "sub", "rsub", "mul", "div", "floor_divide"}
+"""In the other pointwise ops, a number that stands for a tensor is first rounded to the half."""
 _WIDE_STATISTICS = {"native_layer_norm", "native_batch_norm", "_native_batch_norm_legit"}
 """Their results after the first stay in float32."""
 _STATISTICS = {"mean", "rstd", "save_mean", "save_invstd"}
@@ -32,8 +42,8 @@ _UPDATED = {"running_mean", "running_var"}
 """Batch norm writes these, though its schema does not say so."""
 
 
-def run(op: Any, arguments: dict[str, Any], written: list[str]) -> Any:
-    """`op` on CPU tensors, with the result that it has on CUDA tensors."""
+def run(op: Any, arguments: dict[str, Any], written: list[str], on_device: Container[str]) -> Any:
+    """`op` on CPU tensors, with the result that it has if those named in `on_device` are CUDA tensors."""
     __tracebackhide__ = True
     name = op._opname.removesuffix("_")
     if arguments.get("half_to_float"):
@@ -43,7 +53,15 @@ def run(op: Any, arguments: dict[str, Any], written: list[str]) -> Any:
         return result if written else result.to(arguments["input_dtype"])
     if not _is_widened(op) or (half := _half_of(arguments)) is None:
         return op(**arguments)
+    if torch.Tag.pointwise in op.tags:
+        for key, value in arguments.items():
+            is_number = isinstance(value, torch.Tensor) and value.is_floating_point() and not value.dim()
+            if is_number and key not in written and (key in on_device or name not in _TAKE_WIDE_NUMBERS):
+                arguments = arguments | {key: value.to(half)}
+    if name in _IN_STEPS and not written:
+        return _IN_STEPS[name](half, *arguments.values())
     wide = {key: value.float() if _has_type(value, half) else value for key, value in arguments.items()}
+    wide |= {"input_dtype": torch.float32} if "input_dtype" in wide else {}
     result = op(**wide)
     given = {id(wide[key]): arguments[key] for key in (*written, *_UPDATED & wide.keys()) if wide[key] is not None}
     for value in wide.values():
@@ -78,6 +96,28 @@ def _half_of(arguments: dict[str, Any]) -> Any:
 
 def _has_type(value: Any, dtype: Any) -> bool:
     return isinstance(value, torch.Tensor) and value.dtype == dtype
+
+
+def _power(half: Any, base: Any, exponent: Any) -> Any:
+    if not isinstance(exponent, torch.Tensor) and exponent in (3, -2):
+        return base * base * base if exponent == 3 else (base * base).reciprocal()
+    rounded = [torch.as_tensor(one, device="cpu").to(half).float() for one in (base, exponent)]
+    return torch.pow(rounded[0], rounded[1] if isinstance(exponent, torch.Tensor) else rounded[1].item()).to(half)
+
+
+def _softmax_backward(half: Any, gradient: Any, shares: Any, axis: int, _: Any) -> Any:
+    products = (gradient * shares).float()
+    return (products - shares * products.sum(axis, keepdim=True)).to(half).contiguous()
+
+
+_IN_STEPS: dict[str, Callable[..., Any]] = {
+    "pow": _power,
+    "tanh_backward": lambda half, gradient, y: gradient * (1 - y * y),
+    "sigmoid_backward": lambda half, gradient, y: gradient * (1 - y) * y,
+    "log_sigmoid_backward": lambda half, gradient, x, _: (gradient * x.float().neg().sigmoid()).to(half),
+    "_softmax_backward_data": _softmax_backward,
+}
+"""These round at other places than the end."""
 
 
 def _product(name: str, /, *args: Any, out: Any = None, **factors: Any) -> Any:

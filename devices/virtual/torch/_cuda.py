@@ -67,6 +67,9 @@ def install() -> None:
     for name, function in _SERVED.items():
         setattr(torch._C, f"_cuda_{name}", function)
     torch._C._has_cuda = True
+    # Dynamo's reset imports these from a build that has CUDA.
+    vars(torch._C).setdefault("_cuda_CUDAAllocator_AllocatorState", type("AllocatorState", (), {}))
+    vars(torch._C).setdefault("_set_cached_tensors_enabled", lambda enabled: None)
     torch._C._accelerator_emptyCache = HEAP.collect
     torch._C._accelerator_isAllocatorInitialized = lambda: True
     torch._C._accelerator_getDeviceStats = _statistics
@@ -84,6 +87,9 @@ def install() -> None:
         Event=Event,
         ExternalStream=_refusing("torch.cuda.ExternalStream"),
     )
+    torch.cuda.memory_summary = torch.cuda.memory.memory_summary = _refusing("torch.cuda.memory_summary")
+    marks = ("rangePushA", "rangePop", "rangeStartA", "rangeEnd", "markA")  # no profiler is there to read them
+    vars(torch.cuda.nvtx)["_nvtx"] = types.SimpleNamespace(**dict.fromkeys(marks, lambda *_: 0))
     torch.cuda.default_generators = (torch.Generator("cuda"),)
     vars(torch.cuda.streams).update(Stream=Stream, Event=Event)
     vars(torch.cuda.graphs)["_cuda_isCurrentStreamCapturing"] = _SERVED["isCurrentStreamCapturing"]

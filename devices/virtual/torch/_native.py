@@ -75,6 +75,7 @@ def library() -> ctypes.CDLL:
     for name, result, parameters in (
         ("install", None, [_ALLOCATE]),
         ("share_kernel", None, [ctypes.c_char_p]),
+        ("limit_host", ctypes.c_size_t, [ctypes.c_size_t]),
         ("take_dead", address, []),
         ("lend", None, [address, address]),
         ("wrap_number", None, [address]),

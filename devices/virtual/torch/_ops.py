@@ -100,7 +100,12 @@ class _Op:
         if torch.Tag.nondeterministic_seeded in self._op.tags and "generator" in self._parameters:
             lent["generator"] = _random.for_the_host(lent.get("generator"))
         written = [name for name in lent if self._parameters[name][1]]
-        result = _arithmetic.run(self._op, lent, written)
+        on_device = [name for name, value in given.items() if isinstance(value, torch.Tensor) and value.is_cuda]
+        limit = _native.library().kb_torch_limit_host(2 * memory.capacity())  # halves are computed in float32
+        try:
+            result = _arithmetic.run(self._op, lent, written, on_device)
+        finally:
+            _native.library().kb_torch_limit_host(limit)
         loan.settle()
         return loan.take(result)
 

@@ -56,6 +56,19 @@ struct Allocator : c10::Allocator {
     }
 } &on_device = *new Allocator(GPU), &pinned = *new Allocator(c10::kCPU);
 
+// An op's result is first made in the host's memory, which has no cap. So the device is asked about a huge one.
+struct Host : c10::Allocator {
+    static inline thread_local size_t most = 0;
+    c10::Allocator *real = c10::GetCPUAllocator();
+
+    c10::DataPtr allocate(size_t bytes) override {
+        if (most && bytes > most) on_device.allocate(bytes);
+        return real->allocate(bytes);
+    }
+    c10::DeleterFnPtr raw_deleter() const override { return real->raw_deleter(); }
+    void copy_data(void *to, const void *from, size_t bytes) const override { real->copy_data(to, from, bytes); }
+};
+
 // Its state has the layout of CUDA's: the seed, then the offset in Philox's stream.
 struct Generator : c10::GeneratorImpl {
     uint64_t state[2] = {c10::default_rng_seed_val, 0};
@@ -184,6 +197,7 @@ void mark(const c10::TensorImpl &tensor, const char *start, int64_t axis, int64_
 EXPORT void kb_torch_install(decltype(blocks.allocate) allocate) {
     blocks.allocate = allocate;
     c10::SetAllocator(c10::kCUDA, &on_device, UINT8_MAX);
+    c10::SetCPUAllocator(new Host, UINT8_MAX);
     c10::impl::registerDeviceGuard(c10::kCUDA, new Guard);
     // torch asks its registry once, while it is imported, and keeps that object. So ours is built in its place.
     static_assert(sizeof(Hooks) == sizeof(at::CUDAHooksInterface));
@@ -202,6 +216,9 @@ EXPORT void kb_torch_install(decltype(blocks.allocate) allocate) {
 EXPORT void kb_torch_share_kernel(const char *name) {
     aten->impl(name, torch::CppFunction::makeFromBoxedFunction<as_on_the_cpu>());
 }
+
+// For one allocation on this thread, or 0 for no limit. Returns the limit before.
+EXPORT size_t kb_torch_limit_host(size_t bytes) { return std::exchange(Host::most, bytes); }
 
 EXPORT void *kb_torch_take_dead() {
     std::lock_guard held(blocks.lock);

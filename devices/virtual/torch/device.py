@@ -10,7 +10,7 @@ from kernelbite.devices.virtual import refusal
 
 VARIABLE = "KERNELBITE_SIM_TORCH"
 
-_VERSIONS = ("2.13", "2.14")
+_VERSIONS = ("2.11", "2.12", "2.13", "2.14")
 
 
 def install() -> None:
@@ -35,8 +35,7 @@ def install() -> None:
 
 def _require_a_known_build() -> None:
     if torch.version.hip or torch.__version__.split(".")[:2] not in [version.split(".") for version in _VERSIONS]:
-        versions = " and ".join(_VERSIONS)
-        raise DeviceError(f"it runs the CPU and CUDA builds of {versions}: pip install one of those")
+        raise DeviceError(f"it runs the CPU and CUDA builds of {_VERSIONS[0]} to {_VERSIONS[-1]}: pip install one")
 
 
 def _refuse_cuda(what: str) -> None:

@@ -1,5 +1,6 @@
 """What Triton asks of a GPU's driver."""
 
+import re
 import time
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -8,10 +9,14 @@ import triton
 from triton.backends.compiler import GPUTarget
 from triton.backends.nvidia.compiler import CUDABackend
 from triton.backends.nvidia.driver import CudaDriver
+from triton.compiler import ASTSource, CompilationError
 
 from kernelbite.devices.triton import tuning
 from kernelbite.devices.virtual import _limits
+from kernelbite.devices.virtual.refusal import refusal
 from kernelbite.devices.virtual.triton.launcher import Launcher, Loaded
+
+_NEWER_GPU = re.compile(r"type \w+(?= not supported in this architecture)|.*(?= requires NVIDIA SM\d+)")
 
 
 def install() -> None:
@@ -19,9 +24,29 @@ def install() -> None:
     # What is compiled here holds PTX in place of a cubin, so it must not share a GPU's entries in Triton's cache.
     CUDABackend.hash = lambda self: f"{real_hash(self)}-cuda-sim"
     CUDABackend.make_cubin = lambda self, ptx, *_: ptx.encode()
+    CUDABackend.parse_options = _naming_newer_gpus(CUDABackend.parse_options)
+    ASTSource.make_ir = _naming_newer_gpus(ASTSource.make_ir)
     tuning.pin()  # the simulator's times say nothing of a GPU's
     drivers = triton.runtime.driver
     drivers._default = drivers._active = _Driver()
+
+
+def _naming_newer_gpus(step: Callable[..., Any]) -> Callable[..., Any]:
+    """What the compiler rejects only for this target is no fault of the kernel's."""
+
+    def named(*args: Any, **options: Any) -> Any:
+        __tracebackhide__ = True
+        try:
+            return step(*args, **options)
+        except (CompilationError, ValueError) as error:
+            cause: BaseException | None = error
+            while cause is not None:
+                if found := _NEWER_GPU.search(str(cause)):
+                    raise refusal(f"Triton's {found[0]}, which needs a newer GPU than the A100 that it is") from None
+                cause = cause.__cause__
+            raise
+
+    return named
 
 
 class _Utilities:

@@ -1,6 +1,7 @@
 """What CuPy does on a GPU. NumPy's results, or the definition, are the reference."""
 
 import ctypes
+import pickle
 import resource
 
 import cupy as cp
@@ -97,6 +98,17 @@ def test_sorts_are_stable_and_put_nan_last():
     )
 
 
+def test_the_edges_of_sorts_scans_and_extremes():
+    def floats(*values):
+        return cp.asarray(np.array(values, "f4"))
+
+    assert floats(0, np.nan, -0.0, -np.inf, -np.nan, 0, -1).argsort().get().tolist() == [4, 3, 6, 0, 2, 5, 1]
+    assert floats(3e38, 3e38, -3e38).cumsum().get()[-1] == np.inf
+    assert floats(2**24, 1, 1).cumsum().get().tolist() == [2**24] * 3
+    extremes = floats(0, -0.0).max(), floats(-0.0, 0).max(), floats(0, -0.0).min()
+    assert [np.signbit(one.get()) for one in extremes] == [False, True, True]
+
+
 @pytest.mark.parametrize(
     "name, arguments, mean, variance",
     [
@@ -122,6 +134,19 @@ def test_a_generators_distribution(name, arguments, mean, variance):
     first, second = draws(1)
     assert_allclose([first.mean(), first.var()], [mean, variance], rtol=0.1, atol=0.03 * (mean == 0))
     assert (first != second).any() and (first == draws(1)[0]).all() and (first != draws(2)[0]).any()
+
+
+def test_seeded_numbers_are_those_that_an_h200_drew():
+    older, newer = cp.random.RandomState, cp.random.default_rng
+    assert older(0).rand(3).get().tolist() == [0.4384508447184235, 0.4603647022031429, 0.25021470801764173]
+    assert_allclose(older(2).randn(3).get(), [-1.3322096848, 0.152434955, -0.2751994062], atol=1e-10)
+    assert newer(0).random(3).get().tolist() == [0.6803991211554103, 0.16383168436153556, 0.2727209591777677]
+    assert newer(2).integers(0, 100, 5).get().tolist() == [26, 43, 26, 40, 72]
+    generator = cp.random.Generator(cp.random.XORWOW(5))
+    generator.bit_generator.random_raw(6), generator.random(5), generator.random(5, dtype="f4")
+    assert_allclose(
+        [generator.standard_normal(5).get()[4] for _ in range(2)], [-1.6434249304717314, 0.531479045165237], rtol=1e-14
+    )
 
 
 def test_the_older_generator():
@@ -249,12 +274,28 @@ def test_the_pool_keeps_accounts_and_a_limit():
         cp.empty(1 << 45, "u1")
 
 
+def test_a_library_rejects_a_capture_and_its_error_can_be_pickled():
+    x = cp.asarray(np.eye(2))
+    x @ x
+    with cp.cuda.Stream(non_blocking=True) as stream:
+        stream.begin_capture()
+        with pytest.raises(NotImplementedError, match="cuBLAS API during stream capture"):
+            x @ x
+        stream.end_capture()
+    assert type(pickle.loads(pickle.dumps(cp.cuda.cublas.CUBLASError(1)))) is cp.cuda.cublas.CUBLASError
+
+
 def test_the_devices_own_pool():
     pool = cp.cuda.MemoryAsyncPool()
     before = pool.used_bytes()
     with cp.cuda.using_allocator(pool.malloc):
         x = cp.asarray(np.ones(256, "f4"))
     assert pool.used_bytes() == before + 1024 and x.get().sum() == 256
+    reserved = pool.total_bytes()
+    del x
+    assert pool.total_bytes() == reserved > before + 1024
+    pool.free_all_blocks()
+    assert pool.total_bytes() < reserved
 
 
 def test_the_host_sees_managed_memory():

@@ -2,6 +2,9 @@
 
 import importlib.machinery
 import os
+import shutil
+import subprocess
+import sys
 from pathlib import Path
 
 import cupy as cp
@@ -11,6 +14,7 @@ import pytest
 from kernelbite.devices import stand_in
 from kernelbite.devices.faults import KernelFault
 from kernelbite.devices.virtual import refusal
+from kernelbite.devices.virtual.cupy import _nvrtc
 
 
 def kernel(body, head="", **how):
@@ -29,6 +33,13 @@ def test_a_users_kernel_is_checked(body, finding):
     with pytest.raises(KernelFault, match=finding) as caught:
         kernel(body)((1,), (4,), (cp.zeros(4, "f4"), cp.empty(4, "f4")))
     assert body in str(caught.value)
+
+
+@pytest.mark.parametrize("name", ["cupy_mine", "partition_kernel"])
+def test_a_users_kernel_is_checked_whatever_its_name(name):
+    source = f'#include <cupy/complex.cuh>\nextern "C" __global__ void {name}(float *x) {{ *x += 1; }}'
+    with pytest.raises(KernelFault, match="never written"):
+        cp.RawKernel(source, name)((1,), (1,), (cp.empty(1, "f4"),))
 
 
 def test_a_users_elementwise_kernel_is_checked_and_cupys_scatter_is_not():
@@ -55,7 +66,46 @@ def test_streams_that_nothing_orders(use):
         use(x)
 
 
-def test_a_kernel_for_nvcc_is_compiled_with_the_standard_headers():
+def test_a_library_uses_only_its_own_columns_and_waits_to_give_the_host_a_number():
+    x, norm = cp.ones((4, 3), "f4"), np.zeros((), "f4")
+    cp.cuda.runtime.deviceSynchronize()
+
+    def norm_of(column):
+        cp.cuda.cublas.snrm2(cp.cuda.device.get_cublas_handle(), 4, x[:, column].data.ptr, 3, norm.ctypes.data)
+        return norm
+
+    with cp.cuda.Stream(non_blocking=True):
+        x[2:, 1].fill(0)
+    with cp.cuda.Stream(non_blocking=True):
+        x[:, 2].fill(2)
+        assert norm_of(2) == 4
+    assert norm_of(2) == 4
+    with pytest.raises(KernelFault, match="byte 28 of a buffer"):
+        norm_of(1)
+
+
+def test_a_narrow_integer_is_a_finding_only_if_it_may_arrive_wrong():
+    store, x = cp.RawKernel('extern "C" __global__ void k(int *x, int n) { *x = n; }', "k"), cp.zeros(1, "i4")
+    with pytest.raises(KernelFault, match="fills 2 of its 4 bytes"):
+        store((1,), (1,), (x, np.int16(-7)))
+    if not cp.__version__.startswith("13."):
+        with pytest.warns(refusal.SimulationWarning, match="fills 2 of its 4 bytes"):
+            store((1,), (1,), (x, np.int16(7)))
+        assert x.get() == 7
+
+
+@pytest.fixture
+def no_nvcc(monkeypatch):
+    monkeypatch.setattr(_nvrtc, "_has_nvcc", lambda: False)
+
+
+def test_an_installed_nvcc_compiles_a_kernel_for_it():
+    x = cp.zeros(1, "f4")
+    kernel("#ifndef __CUDACC_RTC__\n*x = 1;\n#endif", backend="nvcc")((1,), (1,), (x, x))
+    assert x.get() == _nvrtc._has_nvcc() >= bool(shutil.which("nvcc"))
+
+
+def test_with_no_nvcc_its_kernel_is_compiled_with_the_standard_headers(no_nvcc):
     x = cp.zeros(1, "f4")
     head = "#include <stdio.h>\n#include <cstdint>\n#include <limits>"
     kernel("*x = std::numeric_limits<uint8_t>::max();", head, backend="nvcc", options=("-O3",))((1,), (1,), (x, x))
@@ -79,7 +129,7 @@ def test_a_kernel_for_nvcc_is_compiled_with_the_standard_headers():
         ("nvcc.*vector", lambda: kernel("", "#include <vector>", backend="nvcc").compile()),
     ],
 )
-def test_the_rest_is_refused_by_name(name, use):
+def test_the_rest_is_refused_by_name(name, use, no_nvcc):
     with pytest.raises(refusal.Unsupported, match=name):
         use()
     refusal.lacked.clear()
@@ -95,3 +145,7 @@ def test_an_unknown_module_with_precompiled_kernels_is_refused(tmp_path):
 def test_cupys_cache_of_cubins_gets_no_ptx():
     kernel("*x = 1;").compile()
     assert not list(Path(os.environ["CUPY_CACHE_DIR"]).rglob("*.cubin"))
+
+
+def test_a_child_process_is_on_the_simulator_too():
+    subprocess.run([sys.executable, "-c", "import cupy; assert cupy.is_available()"], check=True)

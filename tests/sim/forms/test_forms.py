@@ -62,13 +62,10 @@ def test_results_are_what_the_isa_says(family):
     fail_with(mistake(case, results_of(family)[case.name]) for case in CHOSEN[family])
 
 
-@pytest.mark.skipif(not answers.FILE.exists(), reason=f"no GPU has answered: record.py writes {answers.FILE.name}")
 @each_family
 def test_results_are_a_gpus(family):
     stored = answers.read(answers.FILE)
-    # A driver that is older than a case's PTX cannot run it.
-    cases = [case for case in CHOSEN[family] if case.name in stored["answers"] or case.version == VERSION]
-    fail_with(answers.disagreement(case, results_of(family)[case.name], stored) for case in cases)
+    fail_with(answers.disagreement(case, results_of(family)[case.name], stored) for case in CHOSEN[family])
 
 
 @pytest.mark.skipif(not ALL, reason="it checks only the cases themselves: set KERNELBITE_ALL_FORMS=1")

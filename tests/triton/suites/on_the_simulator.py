@@ -1,6 +1,7 @@
 """What only `cuda-sim` does: findings, refusals, and the choice of an autotuned kernel's settings."""
 
 import inspect
+import resource
 
 import pytest
 import torch
@@ -9,6 +10,7 @@ import triton.language as tl
 
 from kernelbite.devices.faults import KernelFault
 from kernelbite.devices.virtual import refusal
+from kernelbite.devices.virtual.triton import census
 from kernelbite.gpu_impl import ops, torch_ops
 
 
@@ -91,7 +93,15 @@ def test_the_autotuner_takes_the_first_settings_that_compile():
     assert out.item() == 16
 
 
+@triton.jit
+def narrow(x):
+    tl.store(x, tl.load(x).to(tl.float8e4nv).to(tl.float32))
+
+
 LACKED = {
+    "type fp8e4nv, which needs a newer GPU": lambda: narrow[(1,)](numbers()),
+    "num_ctas > 1, which needs a newer GPU": lambda: move[(1,)](numbers(), numbers(), 0, num_ctas=2),
+    "memory_summary": torch.cuda.memory_summary,
     "CUDA graphs": torch.cuda.CUDAGraph,
     "memorySnapshot": torch.cuda.memory_snapshot,
     "sparse": lambda: numbers().to_sparse(),
@@ -105,6 +115,30 @@ def test_what_is_not_served_is_refused(what):
     with pytest.raises((refusal.Unsupported, torch.OutOfMemoryError)):
         LACKED[what]()
     assert what in refusal.lacked.pop()
+
+
+def test_a_result_too_large_for_the_device_is_not_made_on_the_host_either(monkeypatch):
+    monkeypatch.setenv("KERNELBITE_SIM_MEMORY", "64M")
+    before = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    with pytest.raises(torch.OutOfMemoryError):
+        numbers(1 << 15)[:, None] * numbers(1 << 13)
+    assert "smaller tensors" in refusal.lacked.pop()
+    assert resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before < 1 << 19  # in KiB, half of the result
+    assert torch.empty(1 << 28).device.type == "cpu"
+
+
+def test_a_launch_that_would_take_too_long(monkeypatch):
+    monkeypatch.setenv("KERNELBITE_SIM_STEPS", "1")
+    with pytest.raises(refusal.Unsupported, match=r"smaller tensors, or raise KERNELBITE_SIM_STEPS from 1"):
+        add_the_block[(1 << 22,)](torch.zeros(1, dtype=torch.int32, device="cuda"))
+    refusal.lacked.clear()
+
+
+def test_an_interpreted_kernel_counts_as_one_that_was_not_launched(monkeypatch):
+    monkeypatch.setattr(census, "first", "")
+    monkeypatch.setenv("TRITON_INTERPRET", "1")
+    triton.jit(narrow.fn)
+    assert census.first.startswith("narrow (which TRITON_INTERPRET keeps")
 
 
 def test_tensors_that_only_a_cycle_holds_make_room(monkeypatch):

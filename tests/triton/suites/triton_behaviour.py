@@ -34,6 +34,7 @@ def test_torch_compile():
 
     x = torch.linspace(-3, 3, 64, device="cuda").view(8, 8)
     assert_close(torch.compile(compute)(x), (2 * x.cpu().sin() + 2).softmax(1)[4:], check_device=False)
+    torch.compiler.reset()
 
 
 def test_an_empty_grid_and_a_cpu_tensor():

@@ -5,7 +5,7 @@ import itertools
 import math
 
 from ptx_cases.case import Opcode, clamped, each_thread, opcodes, packed
-from ptx_cases.floats import MODES, result
+from ptx_cases.floats import result
 from ptx_cases.formats import FORMATS, Format
 from ptx_cases.inputs import bits_in
 
@@ -17,15 +17,15 @@ _TF32 = Format(8, 10)
 
 def _converted(op, a):
     to, given = op.types
+    if given == "f64" and to in ("f32", "f16") and math.isnan(FORMATS[given].value(a)) and not op.has("sat"):
+        # The ISA promises only a NaN. A GPU keeps its sign and its leading digits, and makes it quiet.
+        form = FORMATS[to]
+        return form.sign * (a >> 63) | form.infinity | (a % 2**52 | 2**51) >> 52 - form.fraction
     if given in FORMATS:
         # Against the ISA, machine code does not flush on the way to float16.
         a = FORMATS[given].value(a, bool(op.has("ftz")) and given == "f32" and to != "f16")
         if (way := op.has(*_TO_INTEGER)) and math.isfinite(a):
             a = math.copysign(_TO_INTEGER[way](a), a)
-    if op.has("ftz") and given == "f64" and 0 < abs(a) < 1:
-        # Machine code flushes what is subnormal once it is rounded with no least exponent.
-        scaled = FORMATS["f32"].value(FORMATS["f32"].rounded(a * 2**64, op.has(*MODES)))
-        a = scaled / 2**64 if abs(scaled) >= 2.0**-62 else 0 * a
     if to in FORMATS:
         return result(op if to == "f32" else Opcode(op.replace(".ftz", "")), FORMATS[to], a)
     if a != a:

@@ -20,11 +20,15 @@ def result(op, form, exact):
     if op.has("relu") and exact <= 0:
         # The ISA does not say whether -0 counts as negative.
         return 0 if form.rounded(exact) != form.sign else None
-    bits = form.rounded(exact, op.has(*MODES, "rna") or "rn")
+    mode = op.has(*MODES, "rna") or "rn"
+    bits = form.rounded(exact, mode)
     if not op.has("ftz") or form is FORMATS["f64"]:
         return bits
-    # Nor whether a result is found to be subnormal before it is rounded.
-    return None if bits % form.sign == 1 << form.fraction and abs(exact) < form.least_normal else form.flushed(bits)
+    # Nor when a result is found to be subnormal. A GPU first rounds it as if there were no least exponent.
+    tiny = 0 < abs(exact) < form.least_normal and abs(form.value(form.rounded(exact * 2**12, mode))) < (
+        form.least_normal * 2**12
+    )
+    return bits & form.sign if tiny else bits
 
 
 def sum_of_product(op, a, b, c):
@@ -104,6 +108,18 @@ _EXACT = [
         for name in ("min", "max")
     ),
 ]
+_AT_THE_BRINK = [
+    (2, _product, f"mul{_ROUNDED}.ftz.f32"),
+    (2, _product, "mul.rn.ftz.f16"),
+    (2, _quotient, f"div{_ROUNDED}.ftz.f32"),
+    (3, sum_of_product, f"fma{_ROUNDED}.ftz.f32"),
+    (3, sum_of_product, "fma.rn.ftz.f16"),
+]
+
+
+def _of_bits(op, formula, *given):
+    form = FORMATS[op.types[0]]
+    return result(op, form, formula(op, *(form.value(bits, flush=True) for bits in given)))
 
 
 def _ulps(count):
@@ -220,6 +236,17 @@ def cases():
     for count, formula, *templates in _EXACT:
         for op in opcodes(*templates):
             yield _case(op, count, lambda form, *given, op=op, formula=formula: result(op, form, formula(op, *given)))
+    for count, formula, template in _AT_THE_BRINK:
+        for op in opcodes(template):
+            kind = op.types[0]
+            one = functools.partial(_of_bits, op, formula)
+            yield each_thread(
+                op,
+                kind,
+                [f"least {kind}", f"one {kind}", f"least {kind}"][:count],
+                one,
+                note="near the least normal number",
+            )
     for function, bound, template in _APPROXIMATE:
         for op in opcodes(template):
             near, version = functools.partial(_near, op, function, bound), "9.5" if op.has("2pi") else VERSION
@@ -240,6 +267,6 @@ def cases():
 
 
 def _size_or_nan(a):
-    """A NaN is passed on unchanged. The ISA says so of a signalling one too, but machine code makes a sum of it."""
+    """A NaN is passed on. The ISA says unchanged, but a GPU makes it quiet."""
     size = a % 2**63
-    return size if size <= FORMATS["f64"].infinity else a if a >> 51 & 1 else None
+    return size if size <= FORMATS["f64"].infinity else a | 1 << 51

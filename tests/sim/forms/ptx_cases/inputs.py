@@ -125,7 +125,10 @@ def _hard(kind):
 
 
 def _seeded(kind, before, chance):
-    """A `whole` float is a small integer, so that sums of products are exact. A `usual` one is seldom far from 1."""
+    """A `whole` float is a small integer, so that sums of products are exact. A `usual` one is seldom far from 1.
+
+    A `least` one is a few last bits from the least normal number or twice that, and a `one` from 1.
+    """
     if kind in CHOICES:
         return _pick(CHOICES[kind], chance)
     if kind.endswith("x2"):
@@ -143,6 +146,9 @@ def _seeded(kind, before, chance):
         )
     if manner == "whole":
         return form.rounded(anything % 9 - 4)
+    if manner in ("least", "one"):
+        near = form.rounded(1) if manner == "one" else 1 + (way < 0.3) << form.fraction
+        return near + anything % 7 - 3 + form.sign * (chance.random() < 0.5)
     usual = form.rounded((2 * chance.random() - 1) * 2.0 ** int(chance.random() * 12 - 5))
     if manner:
         return (_pick(_hard(kind.replace("tf32", "f32"))[:_PAIRED], chance) if way < 0.01 else usual) & (

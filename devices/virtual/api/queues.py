@@ -8,8 +8,8 @@ from time import perf_counter
 from typing import Any, TypeVar
 
 from kernelbite.devices.virtual import streams
-from kernelbite.devices.virtual.cupy import _errors as errors
-from kernelbite.devices.virtual.cupy._calls import Calls
+from kernelbite.devices.virtual.api import errors
+from kernelbite.devices.virtual.api.calls import Calls
 
 Work = Callable[[streams.Stream], object]
 Kind = TypeVar("Kind")
@@ -62,6 +62,10 @@ def submit(handle: int, work: Work) -> None:
     if queue is _default:
         _spoil([other for other in _captures if not other.flags & _NON_BLOCKING], errors.CAPTURE_IMPLICIT)
     work(queue.stream)
+
+
+def stream_of(handle: int) -> streams.Stream:
+    return _queue(handle).stream
 
 
 def keep_for_graphs(allocation: object) -> None:

@@ -1,4 +1,4 @@
-"""CuPy's own exceptions for a failed call. It would ask NVIDIA's driver for their words."""
+"""The exceptions for a failed call: CuPy's own, once it is imported. It would ask NVIDIA's driver for their words."""
 
 import sys
 
@@ -13,8 +13,15 @@ _OF_THE_DRIVER = {
 }
 
 
+class CallError(RuntimeError):
+    def __init__(self, status: int) -> None:
+        super().__init__(f"CUDA error {status}")
+        self.status = status
+
+
 def runtime_error(status: int, why: str = "") -> Exception:
-    return _explained(sys.modules["cupy_backends.cuda.api.runtime"].CUDARuntimeError(status), why)
+    kind = getattr(sys.modules.get("cupy_backends.cuda.api.runtime"), "CUDARuntimeError", CallError)
+    return _explained(kind(status), why)
 
 
 def driver_error(status: int, why: str = "") -> Exception:

@@ -6,11 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from kernelbite.devices.virtual.cupy._operands import (
+from kernelbite.devices.virtual.api.operands import (
     Array,
     Library,
     Operand,
     Type,
+    answer,
     matrix,
     pointers,
     real_of,
@@ -56,7 +57,7 @@ def _operand(ptr: int, dtype: Type, operation: int, rows: int, columns: int, lea
 
 def _of_a_vector(names: str, result: str | None, compute: Callable[[Array], Any]) -> None:
     def call(dtype: Type, handle: int, n: int, x: int, incx: int, out: int) -> None:
-        Operand(out, result or real_of(dtype)).set(compute(vector(x, dtype, n, incx).get()) if n else 0)
+        answer(out, result or real_of(dtype), compute(vector(x, dtype, n, incx).get()) if n else 0)
 
     for name, dtype in zip(names.split(), ("f4", "f8", "c8", "c16"), strict=True):
         CALLS.serve(name, functools.partial(call, np.dtype(dtype)))
@@ -84,12 +85,12 @@ def scal(t: Type, handle: int, n: int, alpha: int, x: int, incx: int) -> None:
 
 @CALLS.typed("sdot ddot cdotu zdotu")
 def _dot(t: Type, handle: int, n: int, x: int, incx: int, y: int, incy: int, out: int) -> None:
-    Operand(out, t).set(vector(x, t, n, incx).get() @ vector(y, t, n, incy).get())
+    answer(out, t, vector(x, t, n, incx).get() @ vector(y, t, n, incy).get())
 
 
 @CALLS.typed("cdotc zdotc")
 def _dotc(t: Type, handle: int, n: int, x: int, incx: int, y: int, incy: int, out: int) -> None:
-    Operand(out, t).set(np.vdot(vector(x, t, n, incx).get(), vector(y, t, n, incy).get()))
+    answer(out, t, np.vdot(vector(x, t, n, incx).get(), vector(y, t, n, incy).get()))
 
 
 @CALLS.typed()

@@ -1,20 +1,22 @@
 """Device memory as NumPy arrays, for the calls that NumPy and SciPy serve in place of NVIDIA's libraries."""
 
+import contextlib
 import functools
 import importlib
 import math
+import sys
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from types import ModuleType
 from typing import Any
 
-import cupy
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from kernelbite.devices.faults import KernelFault
 from kernelbite.devices.virtual import memory, streams
-from kernelbite.devices.virtual.cupy import _queues as queues
-from kernelbite.devices.virtual.cupy._calls import Calls, Function
+from kernelbite.devices.virtual.api import queues
+from kernelbite.devices.virtual.api.calls import Calls, Function
 from kernelbite.devices.virtual.refusal import refusal
 
 Array = NDArray[Any]
@@ -27,9 +29,24 @@ _BY_NUMBER = {0: "f4", 1: "f8", 2: "f2", 3: "i1", 4: "c8", 5: "c16", 8: "u1", 10
 class _Call(threading.local):
     what: str
     stream: streams.Stream
+    handle: int | None = None
 
 
 _call = _Call()
+
+
+@contextlib.contextmanager
+def on_stream(handle: int) -> Iterator[None]:
+    """For the calls of a compiled program. Others go to CuPy's current stream."""
+    _call.handle = handle
+    try:
+        yield
+    finally:
+        _call.handle = None
+
+
+def _handle() -> int:
+    return int(sys.modules["cupy"].cuda.get_current_stream().ptr) if _call.handle is None else _call.handle
 
 
 class Operand:
@@ -64,10 +81,19 @@ class Operand:
         if not self.ptr or (home is not None and not home.ptr <= start <= start + size <= home.ptr + home.size):
             raise KernelFault(f"cuda-sim: {_call.what} {'writes' if writes else 'reads'} outside an allocation")
         if home is not None:
-            _call.stream.touch(start, size, writes, _call.what)
+            _call.stream.touch(start, size, writes, _call.what, self._without_gaps(start, size))
             if writes:
                 memory.mark_written(start, size)
         return np.ndarray(self.shape, self.dtype, memory.Span(start, size).bytes(), self.ptr - start, self.strides)
+
+    def _without_gaps(self, start: int, size: int) -> NDArray[np.bool_] | None:
+        """Which of the bytes are its own, unless all are. Another stream may be at work on the rest of a matrix."""
+        count = math.prod(length for length, stride in zip(self.shape, self.strides, strict=True) if stride)
+        if count * self.dtype.itemsize >= size:
+            return None
+        own = np.zeros(size, np.bool_)
+        np.ndarray((*self.shape, self.dtype.itemsize), np.bool_, own, self.ptr - start, (*self.strides, 1))[...] = True
+        return own
 
 
 def vector(ptr: int, dtype: DTypeLike, size: int, step: int = 1) -> Operand:
@@ -87,6 +113,13 @@ def scalar(ptr: int, dtype: DTypeLike) -> Any:
     return Operand(ptr, dtype).get()[()]
 
 
+def answer(ptr: int, dtype: DTypeLike, value: ArrayLike) -> None:
+    """A call that gives a number to the host waits for its stream."""
+    Operand(ptr, dtype).set(value)
+    if memory.find(ptr) is None:
+        _call.stream.synchronize()
+
+
 def transposed(value: Any, operation: int) -> Any:
     """By the numbers of cuBLAS and cuSPARSE: not at all, plainly, or with conjugation."""
     return value if operation == 0 else value.T if operation == 1 else value.conj().T
@@ -96,6 +129,8 @@ def type_of(number: int) -> Type:
     """Of a `cudaDataType`."""
     if number not in _BY_NUMBER:
         raise refusal(f"{_call.what} for cudaDataType {number}")
+    if _BY_NUMBER[number] == "bfloat16":
+        importlib.import_module("ml_dtypes")  # which gives NumPy that name
     return np.dtype(_BY_NUMBER[number])
 
 
@@ -111,7 +146,7 @@ def scipy(module: str) -> Any:
 
 
 def submit(what: str, work: Callable[[], object]) -> None:
-    """On CuPy's current stream. During a capture it is done later, so `work` must read its operands itself."""
+    """During a capture it is done later, so `work` must read its operands itself."""
     __tracebackhide__ = True
 
     def do(stream: streams.Stream) -> None:
@@ -120,7 +155,7 @@ def submit(what: str, work: Callable[[], object]) -> None:
         with np.errstate(all="ignore"):
             work()
 
-    queues.submit(cupy.cuda.get_current_stream().ptr, do)
+    queues.submit(_handle(), do)
 
 
 class Library(Calls):
@@ -129,6 +164,7 @@ class Library(Calls):
     def __init__(self, title: str) -> None:
         super().__init__()
         self._title = title
+        self._served: set[str] = set()
 
     def add(self, function: Function) -> Function:
         self.serve(function.__name__, function)
@@ -154,7 +190,7 @@ class Library(Calls):
 
         def call(*args: Any, **kwargs: Any) -> Any:
             __tracebackhide__ = True
-            if queues.streamIsCapturing(cupy.cuda.get_current_stream().ptr):
+            if queues.streamIsCapturing(_handle()):
                 raise refusal(f"{what} in a graph")
             results = []
             submit(what, lambda: results.append(function(*args, **kwargs)))
@@ -162,3 +198,20 @@ class Library(Calls):
 
         call.__name__ = name
         self[name] = call
+        self._served.add(name)
+
+    def make_up(self, module: ModuleType) -> None:
+        """CuPy's bindings reject a call during a capture themselves, and their errors can be pickled."""
+
+        def bound(call: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+            __tracebackhide__ = True
+            if queues.streamIsCapturing(_handle()):
+                raise NotImplementedError(f"calling {self._title} API during stream capture is currently unsupported")
+            return call(*args, **kwargs)
+
+        super().make_up(module)
+        for name, value in self.items():
+            if name in self._served:
+                setattr(module, name, functools.wraps(value)(functools.partial(bound, value)))
+            elif isinstance(value, type):
+                value.__module__ = module.__name__

@@ -7,9 +7,8 @@ from collections.abc import Callable
 from typing import Any
 
 from kernelbite.devices.virtual import memory, streams
-from kernelbite.devices.virtual.cupy import _errors as errors
-from kernelbite.devices.virtual.cupy import _queues as queues
-from kernelbite.devices.virtual.cupy._calls import Calls
+from kernelbite.devices.virtual.api import errors, queues
+from kernelbite.devices.virtual.api.calls import Calls
 from kernelbite.devices.virtual.refusal import refusal
 
 CALLS = Calls()
@@ -18,10 +17,15 @@ _PAGEABLE, _PINNED, _DEVICE, _MANAGED = range(4)
 _TO_DEVICE, _TO_HOST, _WITHIN_DEVICE = 1, 2, 3
 _NO_DEVICE = -2
 _RELEASE_THRESHOLD, _RESERVED_NOW, _USED_NOW = 4, 5, 7
+_RESERVED_AT_ONCE = 32 << 20
+_ADVICE, _HOST = range(1, 7), -1
+
+on_allocation: list[Callable[[int, int], None]] = []
+"""Each is told the address and size of new memory."""
 
 _held: dict[int, tuple[memory.Allocation, int]] = {}
 _of_the_pool: weakref.WeakSet[memory.Allocation] = weakref.WeakSet()
-_pools_settings = {_RELEASE_THRESHOLD: 0}
+_pools_settings = {_RELEASE_THRESHOLD: 0, _RESERVED_NOW: 0}
 
 
 def _allocate(size: int, kind: int) -> int:
@@ -35,11 +39,22 @@ def _allocate(size: int, kind: int) -> int:
         raise errors.runtime_error(errors.OUT_OF_MEMORY, str(error)) from None
     _held[allocation.ptr] = allocation, kind
     queues.keep_for_graphs(allocation)
+    for hear in on_allocation:
+        hear(allocation.ptr, size)
     return allocation.ptr
 
 
 def _free(ptr: int, stream: int = 0, forget: Callable[[int, None], object] = _held.pop) -> None:
     forget(ptr, None)  # bound early, for the time when the interpreter has emptied this module
+
+
+def free_all() -> None:
+    _held.clear()
+
+
+def is_allocated(ptr: int) -> bool:
+    """Did one of these calls return it, and is it not yet freed?"""
+    return ptr in _held
 
 
 CALLS.update(
@@ -49,17 +64,24 @@ CALLS.update(
     memGetInfo=lambda: (memory.free_memory(), memory.capacity()),
     **dict.fromkeys(("free", "freeAsync", "freeHost"), _free),
 )
-CALLS.constant("memPrefetchAsync memAdvise hostRegister hostUnregister memPoolTrimTo deviceSetMemPool")
+CALLS.constant("hostRegister hostUnregister deviceSetMemPool")
 CALLS.constant("deviceGetMemPool deviceGetDefaultMemPool", 1)
 CALLS.update(memPoolSetAttribute=lambda pool, attr, value: _pools_settings.update({attr: value}))
 
 
 @CALLS.add
 def mallocAsync(size: int, stream: int) -> int:
-    """From the device's own pool, which here keeps nothing that is freed."""
+    """From the device's own pool, which here keeps only the account of what it has reserved."""
     if ptr := _allocate(size, _DEVICE):
         _of_the_pool.add(_held[ptr][0])
+        memPoolTrimTo(0, _pools_settings[_RESERVED_NOW])
     return ptr
+
+
+@CALLS.add
+def memPoolTrimTo(pool: int, size: int) -> None:
+    kept = max(min(size, _pools_settings[_RESERVED_NOW]), memPoolGetAttribute(pool, _USED_NOW))
+    _pools_settings[_RESERVED_NOW] = -(-kept // _RESERVED_AT_ONCE) * _RESERVED_AT_ONCE
 
 
 CALLS.update(mallocFromPoolAsync=lambda size, pool, stream: mallocAsync(size, stream))
@@ -67,11 +89,23 @@ CALLS.update(mallocFromPoolAsync=lambda size, pool, stream: mallocAsync(size, st
 
 @CALLS.add
 def memPoolGetAttribute(pool: int, attr: int) -> int:
-    if attr in (_RESERVED_NOW, _USED_NOW):
+    if attr == _USED_NOW:
         return sum(allocation.size for allocation in _of_the_pool)
     if attr not in _pools_settings:
         raise refusal(f"the attribute {attr} of the device's memory pool")
     return _pools_settings[attr]
+
+
+@CALLS.add
+def memPrefetchAsync(devPtr: int, count: int, dstDevice: int, stream: int) -> None:
+    if dstDevice not in (0, _HOST):
+        raise errors.runtime_error(errors.INVALID_DEVICE)
+
+
+@CALLS.add
+def memAdvise(devPtr: int, count: int, advice: int, device: int) -> None:
+    if advice not in _ADVICE:
+        raise errors.runtime_error(errors.INVALID_VALUE, f"there is no advice {advice}")
 
 
 @CALLS.add
