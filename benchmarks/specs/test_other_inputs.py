@@ -2,12 +2,13 @@
 
 import numpy as np
 import pytest
-import subjects
+from subjects import OPTIONS, kernels
 
 from kernelbite.conformance import specs
 from kernelbite.conformance.specs._values import Values
 
 DRAWS = 40
+LAYOUTS = ("", "sliced", "strided", "transposed", "mixed")
 
 
 def values(draw):
@@ -22,7 +23,7 @@ def values(draw):
 
 @pytest.mark.parametrize("name", ["softmax", "layer_norm", "matmul", "attention"])
 def test_within_the_bound(name):
-    first = getattr(specs, name).trials(getattr(subjects, name), arrays="cupy")[0]
+    first = getattr(specs, name).trials(getattr(kernels, name), **OPTIONS)[0]
     for draw in range(DRAWS):
         dice = np.random.RandomState(draw)
         rows, width, other = (int(2 ** dice.uniform(0, most)) for most in (5, 12, 6))
@@ -35,4 +36,5 @@ def test_within_the_bound(name):
             causal = draw % 2 == 0
             changes = {"shape": (*dice.randint(1, 3, 2).tolist(), rows, width % 128 + 1), "setting": causal}
             changes["keys"] = 0 if causal else other
+        changes["layout"] = LAYOUTS[draw % len(LAYOUTS)]
         assert first.varied(values=values(draw), **changes).passes(), changes

@@ -1,10 +1,10 @@
 """Each kernel's only test."""
 
-import subjects
+from subjects import OPTIONS, kernels
 
 from kernelbite.conformance import specs
 
-TestSoftmax = specs.softmax(subjects.softmax, arrays="cupy")
-TestLayerNorm = specs.layer_norm(subjects.layer_norm, arrays="cupy")
-TestMatmul = specs.matmul(subjects.matmul, arrays="cupy")
-TestAttention = specs.attention(subjects.attention, arrays="cupy")
+TestSoftmax = specs.softmax(kernels.softmax, **OPTIONS)
+TestLayerNorm = specs.layer_norm(kernels.layer_norm, **OPTIONS)
+TestMatmul = specs.matmul(kernels.matmul, **OPTIONS)
+TestAttention = specs.attention(kernels.attention, **OPTIONS)

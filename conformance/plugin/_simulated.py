@@ -1,17 +1,24 @@
 """A pytest run on `cuda-sim`: CuPy runs on the simulator, and a test that needs what it lacks is skipped by name."""
 
+import os
 import sys
+import tempfile
+import uuid
 from collections.abc import Generator
+from pathlib import Path
 from typing import Any
 
 import pytest
 
 from kernelbite.conformance.plugin._attributes import SIMULATED
+from kernelbite.core import startup
 from kernelbite.core.errors import KernelbiteError
+from kernelbite.devices.cudart import record
 from kernelbite.devices.faults import KernelFault
 from kernelbite.devices.virtual import refusal
 from kernelbite.devices.virtual.activation import activate, why_imitated
 from kernelbite.devices.virtual.module import Kernel
+from kernelbite.devices.virtual.triton import census
 
 _LACKS = "cuda-sim lacks"
 
@@ -25,6 +32,25 @@ class Simulated:
             raise pytest.UsageError(str(error)) from None
         self._at_import: list[str] = []
         self._launched = 0
+        self._record = Path(tempfile.gettempdir(), f"kernelbite-record-{uuid.uuid4().hex}")
+        self._outer = os.environ.get(record.VARIABLE, "")
+        os.environ[record.VARIABLE] = str(self._record)
+
+    def pytest_unconfigure(self) -> None:
+        os.environ[record.VARIABLE] = self._outer
+        self._record.unlink(missing_ok=True)
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_collection(self, session: pytest.Session) -> None:
+        """A test's Python children are on the simulator too. `mutate` sees to that itself."""
+        if startup.folders:
+            return
+        folder, patch = tempfile.TemporaryDirectory(prefix="kernelbite-"), pytest.MonkeyPatch()
+        variables = startup.starting_with(f"{__package__}.scripts", "show_device", Path(folder.name, "startup"))
+        for name, value in variables.items():
+            patch.setenv(name, value)
+        session.config.add_cleanup(folder.cleanup)
+        session.config.add_cleanup(patch.undo)
 
     def pytest_collection_finish(self) -> None:
         self._at_import = sorted(set(refusal.lacked))
@@ -41,10 +67,18 @@ class Simulated:
         """Even a test that passes is skipped if it met a refusal, since then something other than its kernel ran."""
         report = yield
         caught = refusal.lacked[:1] if call.when == "call" and (report.passed or not _is_fault(call)) else []
-        if reason := _refusal_in(call) or "".join(caught):
+        told = record.take(self._record)  # by compiled programs, whose exit status the test may not have looked at
+        if told["finding"]:
+            report.outcome, report.longrepr = "failed", told["finding"][0]
+            vars(report).pop("wasxfail", None)
+        elif reason := _refusal_in(call) or "".join(caught or told["refusal"][:1]):
             _skip(report, item, reason)
+        if told["launch"]:
+            record.note("launch", path=self._outer)
         # In the report, since under xdist another process adds them up.
-        vars(report)[SIMULATED] = {"launches": Kernel.launched - self._launched, "lacked": self._at_import}
+        launches = Kernel.launched - self._launched or len(told["launch"])
+        idle = "" if Kernel.launched else census.first
+        vars(report)[SIMULATED] = {"launches": launches, "lacked": self._at_import, "idle": idle}
         self._launched = Kernel.launched
         return report
 

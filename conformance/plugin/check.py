@@ -17,6 +17,8 @@ class _Tally:
         """The tests and files that were skipped, and what the simulator refused while they were imported."""
         self.simulated: int | None = None
         """On cuda-sim, the launches of tests and fixtures that passed."""
+        self.idle = ""
+        """On cuda-sim, a Triton kernel of a run that has launched nothing."""
         self.failures: dict[str, str] = {}
         self.obstacle: KernelbiteError | None = None
 
@@ -29,6 +31,7 @@ class _Tally:
         if simulated := getattr(report, SIMULATED, None):
             self.simulated = (self.simulated or 0) + simulated["launches"] * report.passed
             self.left_out |= dict.fromkeys(simulated["lacked"])
+            self.idle = simulated["idle"]
 
     def pytest_collectreport(self, report: pytest.CollectReport) -> None:
         if report.skipped:
@@ -63,4 +66,9 @@ def check(arguments: Sequence[str], plugins: Sequence[object] = ()) -> dict[str,
         first, *others = tally.left_out
         named = first + (f", and {len(others):,} more" if others else "")
         raise KernelbiteError(f"no test that passed ran a kernel on cuda-sim, so none was checked; left out: {named}")
+    if tally.simulated == 0 and tally.idle:
+        raise KernelbiteError(
+            f"no test launched a Triton kernel on cuda-sim, such as {tally.idle}, so none was checked: "
+            "select tests that call one with CUDA tensors"
+        )
     return {}

@@ -7,8 +7,9 @@ from typing import Any
 
 import pytest
 
-GATE_VARIABLE = "KERNELBITE_GATE"
-GATE_PROFILE = "kernelbite-gate"
+from kernelbite.conformance.plugin.gate import GATE_VARIABLE, use_gate_profile
+from kernelbite.core.imports import when_imported
+
 REPLAY_PATHS = "kernelbite_replay_paths"
 
 SERIES = pytest.StashKey[Mapping[str, Any]]()
@@ -42,7 +43,7 @@ def pytest_configure(config: pytest.Config) -> None:
     if path := config.getoption("--kernelbite-series"):
         config.stash[SERIES] = _read_series(path)
     if os.environ.get(GATE_VARIABLE) == "1":
-        _use_gate_profile()
+        when_imported("hypothesis", use_gate_profile)
 
 
 # First, so that -k and -m cannot hide a malformed mark.
@@ -94,11 +95,3 @@ def _read_series(path: str) -> dict[str, Any]:
         if not np.isfinite(values).any():
             raise refuse(f"{name} holds no finite value")
     return series
-
-
-def _use_gate_profile() -> None:
-    """Make Hypothesis repeat itself, in users' own tests too: a verdict must not hang on a draw or on a clock."""
-    from hypothesis import settings
-
-    settings.register_profile(GATE_PROFILE, settings.default, derandomize=True, database=None, deadline=None)
-    settings.load_profile(GATE_PROFILE)

@@ -11,6 +11,8 @@ from kernelbite.core.errors import CompileError, DeviceError, KernelbiteError
 from kernelbite.devices.device import compile_error
 from kernelbite.devices.registry import VARIABLE
 
+_TORCH_WITHOUT_A_GPU = ("Torch not compiled with CUDA enabled", "Found no NVIDIA driver on your system")
+
 
 class DeviceSession:
     """Shows the tests' own pyopencl code the chosen device, and fails a test to which Oclgrind objects."""
@@ -42,6 +44,8 @@ def obstacle_in(call: pytest.CallInfo[Any]) -> KernelbiteError | None:
     error = call.excinfo.value if call.excinfo else None
     if isinstance(error, CompileError | DeviceError):
         return error
+    if isinstance(error, AssertionError | RuntimeError) and str(error).startswith(_TORCH_WITHOUT_A_GPU):
+        return DeviceError("a test asks torch for a GPU, and it has none: --device cuda-sim runs it on the simulator")
     library, name = type(error).__module__.partition(".")[0], type(error).__name__
     if library == "pyopencl" and "BUILD_PROGRAM_FAILURE" in str(error):
         return compile_error("OpenCL", str(error))

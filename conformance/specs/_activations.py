@@ -1,12 +1,14 @@
 """Functions of one element, and SwiGLU."""
 
+import dataclasses
 from typing import Any
 
 import numpy as np
 
 from kernelbite.conformance.specs import _values as values
 from kernelbite.conformance.specs._bounded import DIVISION, EXPONENTIAL, Array, Bounded
-from kernelbite.conformance.specs._cases import LONGEST, Case, of_layouts, of_values, of_widths
+from kernelbite.conformance.specs._cases import LONG, LONGEST, Case, of_layouts, of_values, of_widths
+from kernelbite.conformance.specs._libraries import UNLIKE
 from kernelbite.conformance.specs._spec import Spec
 from kernelbite.conformance.specs._values import Dice, Values, by_row
 
@@ -101,8 +103,12 @@ def _tanh_backward(x: Bounded, grad: Bounded) -> tuple[Bounded]:
     return (grad * (1 - (y * y).stored()).stored(),)
 
 
+_OF_B = [dataclasses.replace(kind, name=f"{kind.name}-b") for kind in (values.LARGE, values.NAN)]
+
+
 def _two_arrays(dice: Dice, case: Case) -> tuple[Any, ...]:
-    return case.values.drawn(dice, case.shape), dice.weights(case.shape) * dice.choice([0.1, 1, 1.3], case.shape)
+    pair = case.values.drawn(dice, case.shape), dice.weights(case.shape) * dice.choice([0.1, 1, 1.3], case.shape)
+    return pair[::-1] if case.values in _OF_B else pair
 
 
 def _sweep(dice: Dice, rows: int, width: int) -> Array:
@@ -124,7 +130,10 @@ def _cases(*layouts: str) -> list[Case]:
         Case("one-element", (1, 1), about="width"),
         Case("three-axes", (2, 3, 20)),
         Case("many-rows", (259, 5)),
+        Case("most-rows", (LONG, 2)),
+        *of_widths(Case("", (2, 0)), 4096),
         Case("longest", (1, LONGEST)),
+        *of_values(Case("round", (6, 128)), _SWEEP, values.LARGE, values.NAN),
     ]
 
 
@@ -139,7 +148,7 @@ SWIGLU = Spec(
     "swiglu",
     swiglu,
     lambda a, b, grad: ((grad * b).stored() * _silu_slope(a), grad * silu(a).stored()),
-    _cases("mixed"),
+    [*_cases(*UNLIKE), *of_values(Case("", (9, 29)), *_OF_B)],
     _two_arrays,
     mistakes={
         "a and b are swapped": lambda a, b: swiglu(b, a),

@@ -1,6 +1,7 @@
 """Attention, and the rotary embedding that goes before it."""
 
 import dataclasses
+import math
 from typing import Any
 
 import numpy as np
@@ -8,6 +9,7 @@ import numpy as np
 from kernelbite.conformance.specs import _values as values
 from kernelbite.conformance.specs._bounded import Array, Bounded, joined
 from kernelbite.conformance.specs._cases import LONG, Case, of_layouts, of_values, of_widths
+from kernelbite.conformance.specs._libraries import UNLIKE
 from kernelbite.conformance.specs._softmax import logarithms, shares_from, softmax
 from kernelbite.conformance.specs._spec import Spec
 from kernelbite.conformance.specs._values import Dice, Values
@@ -67,6 +69,8 @@ def _queries_keys_values(dice: Dice, case: Case) -> tuple[Any, ...]:
         k = kind.drawn(dice, shape) * (1 if kind is _LARGE else -1)
     if kind is _RISING:
         k = k / 4 + np.linspace(-4, 4, shape[2])[:, None]
+    if kind is values.TINY:
+        return q, k, (v + 0.5) * dice.scales("tiny")[1], case.setting
     return q, k, values.ALIKE.drawn(dice, shape) if kind is _FLAT else v + 0.5, case.setting
 
 
@@ -94,10 +98,12 @@ ATTENTION = Spec(
         *of_values(_attending("", 1, 2, 9, 16), values.ZERO, values.TINY, values.INNER_NAN),
         *_of_lengths(2, 31, 64, 127),
         *of_widths(_attending("", 1, 2, 9, 0), 1, 7, 33, 64, 80, 128),
-        *of_layouts(_attending("", 2, 3, 10, 16), "heads-inside", "mixed"),
+        *of_layouts(_attending("", 2, 3, 10, 16), "heads-inside", *UNLIKE),
         _attending("more-keys", 2, 2, 5, 16, keys=70),
         _attending("fewer-keys", 2, 2, 70, 16, keys=5),
         _attending("one-query", 1, 2, 1, 16, keys=257),
+        *_both_ways(_attending("many-tiles", 2, 2, 136, 64), _attending("whole-tiles", 1, 1, 256, 128)),
+        Case("causal-length-520", (1, 1, 520, 8), setting=True, about="length"),
         _attending("long", 1, 1, 3, 16, keys=LONG, values=_FLAT),
         Case("causal-long", (1, 1, 300, 16), _FLAT, setting=True),
     ],
@@ -105,6 +111,9 @@ ATTENTION = Spec(
     mistakes={
         "the scores are not scaled by 1/√width": lambda q, k, v, causal: attention(q / _scale(q), k, v, causal),
         "the scores are scaled by 1/width": lambda q, k, v, causal: attention(q * _scale(q), k, v, causal),
+        "the scores are scaled for a width that is padded to a power of two": lambda q, k, v, causal: attention(
+            q * math.sqrt(q.width / 2 ** math.ceil(math.log2(q.width))), k, v, causal
+        ),
         "causal is ignored": lambda q, k, v, causal: attention(q, k, v, not causal),
         "the causal mask is off by one": lambda q, k, v, causal: [attention(q, k, v, causal, by) for by in (1, -1)],
     },
@@ -145,7 +154,7 @@ ROPE = Spec(
         *(Case(f"length-{length}", (1, 2, length, 8), about="length") for length in (1, 33, 257)),
         *of_values(Case("", (1, 2, 6, 16)), values.LARGE, values.HUGE, values.TINY, values.ZERO, values.NAN),
         *of_values(Case("", (1, 2, 6, 16)), values.INFINITE),
-        *of_layouts(Case("", (2, 3, 5, 16)), "heads-inside", "mixed"),
+        *of_layouts(Case("", (2, 3, 5, 16)), "heads-inside", *UNLIKE),
         Case("many-heads", (2, 33, 2, 8)),
         Case("long", (1, 1, LONG, 8)),
     ],

@@ -6,9 +6,12 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from kernelbite.conformance.specs import _values as values
+from kernelbite.conformance.specs._libraries import UNLIKE
 from kernelbite.conformance.specs._values import NOISE, Shape, Values
 
 WIDTHS = (33, 1, 2, 7, 31, 64, 65, 127, 128, 129, 255, 256, 257, 1000, 1024, 1025)
+ROUND_WIDTHS = (512, 768, 2048, 4096)
+"""Of real models. A kernel often has a path of its own for them."""
 LONG = 4099
 LONGEST = 65539
 
@@ -47,7 +50,7 @@ def of_values(like: Case, *kinds: Values) -> list[Case]:
 def of_layouts(like: Case, *more: str) -> Iterator[Case]:
     for layout in ("sliced", "strided", "transposed", "misaligned", *more):
         yield dataclasses.replace(like, name=layout, layout=layout)
-        if layout != "mixed":
+        if layout not in UNLIKE:
             yield dataclasses.replace(like, name=f"{layout}-grad", grad_layout=layout)
     yield dataclasses.replace(like, name="broadcast-grad", grad_layout="broadcast")
 
@@ -70,6 +73,12 @@ def row_cases(*kinds: Values, setting: Any = None, layouts: tuple[str, ...] = ()
         case("many-rows", 259, 5),
         *of_values(case("square", 67, 67), values.PEAKS),
         *of_values(case("wide", 35, 1100), values.PEAKS),
+        *of_widths(case("", 2, 0), *ROUND_WIDTHS),
+        case("most-rows", LONG, 2),
         *of_values(case("long", 3, LONG), NOISE, values.ALIKE, values.WHOLE),
         *of_values(case("longest", 1, LONGEST), values.SPIKES, values.WHOLE),
+        # Round widths and long rows often have paths of their own, which must meet the hard values too.
+        *of_values(case("round", 12, 128), values.LARGE, values.OFFSET, values.NEGATIVE, *kinds),
+        *of_values(case("long", 2, LONG), values.NEGATIVE, *(kind for kind in kinds if kind.nan)),
+        dataclasses.replace(case("sliced-three-axes", 2, 3, 20), layout="sliced"),
     ]

@@ -19,6 +19,8 @@ _SLIGHT = 0.1
 
 
 def cause_of(trial: Trial, output: Output) -> str:
+    if misfit := trial.backward_misfit:
+        return misfit
     tests: list[Callable[[Trial, Output], str]] = [
         _layout,
         _mistake,
@@ -28,6 +30,7 @@ def cause_of(trial: Trial, output: Output) -> str:
         _setting,
         _precision,
         _size,
+        _on_ordinary_values,
     ]
     with np.errstate(all="ignore"):
         found = (test(trial, output) for test in tests)
@@ -39,7 +42,7 @@ def _layout(trial: Trial, output: Output) -> str:
     if not layout or not trial.varied(layout="", grad_layout="").passes():
         return ""
     what = "the inputs" if trial.case.layout else "the upstream gradient"
-    if layout == "misaligned":
+    if layout.startswith("misaligned"):
         return f"it passes with {what} aligned: is an offset ignored, or a vector load not checked for alignment?"
     return f"it passes with {what} contiguous: are strides ignored, or is one array's used for another?"
 
@@ -98,6 +101,14 @@ def _values(trial: Trial, output: Output) -> str:
     return f"it passes on ordinary values of this shape. {values.cause[0].upper()}{values.cause[1:]}"
 
 
+def _on_ordinary_values(trial: Trial, output: Output) -> str:
+    """They fail too, and show a pattern more clearly."""
+    if trial.case.values is NOISE:
+        return ""
+    ordinary = trial.varied(values=NOISE)
+    return next((cause_of(ordinary, one) for one in ordinary.attempt() or () if one.wrong.any()), "")
+
+
 def _setting(trial: Trial, output: Output) -> str:
     usual = trial.spec.cases[0].setting
     if trial.case.setting == usual or not trial.varied(setting=usual).passes():
@@ -145,6 +156,8 @@ def _size(trial: Trial, output: Output) -> str:
             asked = "is the tail of a row dropped, or padding counted?"
             if case.shape[-1] > 1000:
                 asked = "is a long row cut short, or its accumulator in half precision?"
+            if case.layout or case.grad_layout:
+                asked += " Or is a plan cached for this shape, with the strides of an earlier call?"
             return f"it passes at width {simpler.case.shape[-1]}: {asked}"
     plain = trial.varied(shape=first.shape, columns=first.columns, keys=0)
     if (plain.case.shape, plain.case.keys) != (case.shape, case.keys) and plain.passes():

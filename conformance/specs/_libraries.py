@@ -14,7 +14,13 @@ from kernelbite.core.errors import DeviceError
 
 LIBRARIES = ("numpy", "cupy", "torch")
 
-_MIXED = ("sliced", "transposed", "", "strided")
+UNLIKE = {
+    "mixed": ("sliced", "transposed", ""),
+    "transposed-first": ("transposed", "", ""),
+    "transposed-rest": ("", "transposed", "transposed"),
+    "misaligned-rest": ("", "misaligned", "misaligned"),
+}
+"""A layout for each input, since host code may look at one of them and speak for all."""
 _FILLER = 77
 """Between the elements of an array. Unlike a NaN, it changes a maximum too."""
 _ALIGNMENT = 16
@@ -25,15 +31,16 @@ class Placed:
     """A fresh copy of `array`. `number` is its place among the arguments, so that no two have the same gaps."""
 
     def __init__(self, array: Array, layout: str, number: int, library: str, device: Any) -> None:
-        layout = _MIXED[number % len(_MIXED)] if layout == "mixed" else layout
+        layout = UNLIKE[layout][number] if layout in UNLIKE else layout
         steps, start = _steps(array.shape, layout, number), int(layout == "misaligned")
         span = 1 + sum((length - 1) * step for length, step in zip(array.shape, steps, strict=True))
         self._before = np.full(start + max(span, array.size), 0 if array.dtype.kind == "i" else _FILLER, array.dtype)
         strides = tuple(step * array.itemsize for step in steps)
         np.lib.stride_tricks.as_strided(_bits(self._before)[start:], array.shape, strides)[...] = _bits(array)
+        self._view = start, array.shape, steps
         module = imported(library)
         if library == "torch":
-            self._memory = to_torch(self._before, device or ("cuda" if module.cuda.is_available() else "cpu"))
+            self._memory = to_torch(self._before, _torch_device(module, device))
             self.array = self._memory.as_strided(array.shape, steps, start).detach()
         elif library == "cupy":
             self._memory = module.asarray(self._before.view(np.uint8))
@@ -44,10 +51,16 @@ class Placed:
                 array.shape, array.dtype, self._memory.view(np.uint8), start * array.itemsize, strides
             )
 
-    @property
-    def changed(self) -> bool:
-        """The gaps count too."""
-        return host_copy(self._memory).tobytes() != self._before.tobytes()
+    def changes(self) -> tuple[bool, bool]:
+        """Whether an element has changed, and whether a gap has."""
+        after = host_copy(self._memory).tobytes()
+        if after == self._before.tobytes():
+            return False, False
+        changed = np.frombuffer(after, f"V{self._before.itemsize}") != _bits(self._before)
+        start, shape, steps = self._view
+        elements = np.lib.stride_tricks.as_strided(changed[start:], shape, steps)
+        in_elements, elements[...] = bool(elements.any()), False
+        return in_elements, bool(changed.any())
 
 
 def imported(library: str) -> Any:
@@ -56,6 +69,15 @@ def imported(library: str) -> Any:
     except ImportError as error:
         advice = "; with no GPU, use --device cuda-sim" if library == "cupy" else ""
         raise DeviceError(f'arrays="{library}" needs {library}, which cannot be imported ({error}){advice}') from None
+
+
+def _torch_device(torch: Any, device: Any) -> Any:
+    if device is None:
+        return "cuda" if torch.cuda.is_available() else "cpu"
+    try:
+        return torch.empty(0, device=device).device
+    except (AssertionError, RuntimeError, TypeError) as error:
+        raise DeviceError(f"torch cannot use device={device!r} ({error}); with no GPU, use --device cuda-sim") from None
 
 
 def _bits(array: Array) -> Array:

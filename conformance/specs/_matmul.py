@@ -7,6 +7,7 @@ import numpy as np
 from kernelbite.conformance.specs import _values as values
 from kernelbite.conformance.specs._bounded import Array
 from kernelbite.conformance.specs._cases import LONG, Case, of_layouts, of_values
+from kernelbite.conformance.specs._libraries import UNLIKE
 from kernelbite.conformance.specs._spec import Spec
 from kernelbite.conformance.specs._values import Dice, Values
 
@@ -46,10 +47,12 @@ MATMUL = Spec(
         Case("plain", (32, 32), columns=32),
         *(_sized(*sizes) for sizes in _SIZES),
         *of_values(Case("", (9, 22), columns=13), *_KINDS, _CANCELLING),
-        *of_layouts(Case("", (12, 24), columns=40), "mixed"),
+        *of_layouts(Case("", (12, 24), columns=40), *UNLIKE),
         Case("tall", (259, 9), columns=20),
         Case("wide", (20, 9), columns=259),
         Case("many-tiles", (130, 67), columns=129),
+        Case("whole-tiles", (256, 192), columns=128),
+        Case("most-rows", (LONG, 2), columns=3),
         *of_values(Case("long", (3, LONG), columns=5), values.NOISE, values.ALIKE, values.WHOLE),
     ],
     _factors,

@@ -7,6 +7,7 @@ import numpy as np
 from kernelbite.conformance.specs import _values as values
 from kernelbite.conformance.specs._bounded import Bounded
 from kernelbite.conformance.specs._cases import Case, row_cases
+from kernelbite.conformance.specs._libraries import UNLIKE
 from kernelbite.conformance.specs._reductions import PADDED_LANES, padded_variances
 from kernelbite.conformance.specs._spec import Spec
 from kernelbite.conformance.specs._values import Dice, Values
@@ -26,11 +27,12 @@ _SAME_ROWS = Values(
     lambda dice, rows, width: dice.normal(size=width) + dice.normal(size=(rows, width)) / 10,
     values.ALIKE.cause,
 )
-_FIRST, *_REST = row_cases(values.NAN, values.INFINITE, setting=1e-5, layouts=("mixed",))
+_FIRST, *_REST = row_cases(values.NAN, values.INFINITE, setting=1e-5, layouts=tuple(UNLIKE))
 _CASES = [
     _FIRST,
     Case("large-eps", (5, 24), setting=0.3),
     Case("small-eps", (5, 24), _SMALL, setting=1e-6),
+    Case("tiny-eps", (5, 24), _SMALL, setting=1e-12),
     *_REST,
     Case("narrow-offset", (24, 7), values.OFFSET, setting=1e-5),
     Case("tall", (1000, 8), _SAME_ROWS, setting=1e-5),
@@ -79,8 +81,9 @@ def _with_weight(dice: Dice, case: Case) -> tuple[Any, ...]:
 
 
 def _with_bias(dice: Dice, case: Case) -> tuple[Any, ...]:
+    """A bias would hide the errors of tiny values."""
     x, weight, eps = _with_weight(dice, case)
-    return x, weight, dice.normal(size=weight.shape) / 2, eps
+    return x, weight, dice.normal(size=weight.shape) * (0 if case.values is values.TINY else 0.5), eps
 
 
 def _ones(like: Bounded) -> Bounded:
@@ -96,6 +99,7 @@ LAYER_NORM = Spec(
     mistakes={
         _WEIGHT_IGNORED: lambda x, w, b, eps: layer_norm(x, _ones(w), b, eps),
         "the bias is ignored": lambda x, w, b, eps: layer_norm(x, w, b * 0, eps),
+        "the bias is added before the weight": lambda x, w, b, eps: layer_norm(x, w, b * w, eps),
         _EPS_IGNORED: lambda x, w, b, eps: [layer_norm(x, w, b, other) for other in _USUAL_EPS],
         _EPS_OUTSIDE: lambda x, w, b, eps: _normalised(x, _ones(x) / (x.variance().sqrt() + eps), w, b),
         "the variance is divided by n - 1": lambda x, w, b, eps: _normalised(

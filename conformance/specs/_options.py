@@ -15,6 +15,8 @@ from kernelbite.core.errors import InputError
 
 _FEW = 8
 """So many declared widths are each tried."""
+_LARGEST = 2**19
+"""In elements. A tall case that has to grow wider loses rows to stay within it."""
 _COMPLEX = {"float32": "complex64", "float64": "complex128"}
 _FLAGS = ("tf32", "in_place", "contiguous_only", "aligned_only", "nan", "inf", "three_axes")
 
@@ -63,6 +65,10 @@ def checked(spec: Spec, given: Mapping[str, Any]) -> Options:
     widths, lengths = (_sizes(title, name, getattr(options, name)) for name in ("widths", "lengths"))
     if not dtypes:
         raise InputError(f"{title}: dtypes is empty, so nothing would be checked")
+    if out and out.startswith("int") and not spec.gives_indices and not all(name.startswith("int") for name in dtypes):
+        raise InputError(f"{title}: out_dtype={out!r} cannot hold the result for inputs that are floats")
+    if widths and widths[0] > spec.widths[-1]:
+        raise InputError(f"{title}: its cases are at most {spec.widths[-1]:,} wide, and widths starts at {widths[0]:,}")
     normal: dict[str, Any] = {"widths": widths, "lengths": lengths, "leave_out": patterns, "out_dtype": out}
     options = dataclasses.replace(options, dtypes=list(dict.fromkeys(dtypes)), max_width=most, **normal)
     names = [case.name for case in cases_of(spec, options)]
@@ -123,7 +129,8 @@ def fitted(spec: Spec, options: Options, case: Case) -> Case:
     widths = () if case.about == "width" else _widths(spec, options)
     lengths = () if case.about == "length" else options.lengths or ()
     *leading, length, width = case.shape
-    shape = (*leading, _nearest(length, lengths), _nearest(width, widths))
+    width = _nearest(width, widths)
+    shape = (*leading, _nearest(min(length, _LARGEST // width), lengths), width)
     return dataclasses.replace(
         case, shape=shape, columns=_nearest(case.columns, widths), keys=_nearest(case.keys, lengths)
     )
@@ -154,8 +161,8 @@ def flags_against(options: Options, case: Case) -> list[str]:
     """The declarations that would leave it out. autograd gives a backward any strides, whatever its subject wants."""
     layout = case.layout or (case.grad_layout if callable(options.backward) else "")
     applies = {
-        "aligned_only=True": layout == "misaligned",
-        "contiguous_only=True": layout not in ("", "misaligned"),
+        "aligned_only=True": layout.startswith("misaligned"),
+        "contiguous_only=True": bool(layout) and not layout.startswith("misaligned"),
         "nan=False": case.values.nan,
         "inf=False": case.values.inf,
         "three_axes=False": len(case.shape) == 3,

@@ -4,11 +4,14 @@ import numpy as np
 
 from kernelbite.conformance.specs import _values as values
 from kernelbite.conformance.specs._bounded import Array, Bounded
-from kernelbite.conformance.specs._cases import row_cases
+from kernelbite.conformance.specs._cases import LONGEST, Case, row_cases
 from kernelbite.conformance.specs._spec import FLOATS, Spec
 
 _CASES = row_cases(values.NAN, values.INFINITE)
-_EXTREME_CASES = row_cases(values.NAN, values.INFINITE, values.MASKED, values.ALL_MASKED)
+_EXTREME_CASES = [
+    *row_cases(values.NAN, values.INFINITE, values.MASKED, values.ALL_MASKED),
+    Case("longest-noise", (1, LONGEST)),  # its maximum comes last
+]
 _ORDERED = (*FLOATS, "int32", "int64")
 
 PADDED_LANES = "lanes past the row's end add (0 - mean)² to the variance"
@@ -80,7 +83,10 @@ MAX = Spec(
     _max_backward,
     _EXTREME_CASES,
     mistakes={
-        "the maximum starts from 0, or a row is padded with 0": lambda x: x.with_error(x.value.max(-1, initial=0), 0)
+        "the maximum starts from 0, or a row is padded with 0": lambda x: x.with_error(x.value.max(-1, initial=0), 0),
+        "the maximum starts from FLT_MIN, which is the least positive number": lambda x: x.with_error(
+            x.value.max(-1, initial=x.arithmetic.tiny), 0
+        ),
     },
     dtypes=_ORDERED,
     pooled=_pooled,

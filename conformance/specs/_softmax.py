@@ -1,12 +1,13 @@
 """Softmax and its relatives, whether they take two passes or rescale a running total."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from kernelbite.conformance.specs import _values as values
 from kernelbite.conformance.specs._bounded import DIVISION, EXPONENTIAL, Array, Bounded, growth
-from kernelbite.conformance.specs._cases import Case, of_values, row_cases
+from kernelbite.conformance.specs._cases import LONGEST, Case, row_cases
 from kernelbite.conformance.specs._spec import Spec
 from kernelbite.conformance.specs._values import Dice
 
@@ -100,7 +101,7 @@ def _with_targets(dice: Dice, case: Case) -> tuple[Any, ...]:
     targets = np.asarray(dice.randint(width, size=rows), np.int64)
     targets[0::7], targets[2::7], targets[5::7] = width - 1, 0, logits[5::7].argmax(-1)
     targets = np.where(logits[np.arange(rows), targets] == -np.inf, logits.argmax(-1), targets)
-    ignored = (np.arange(rows) % 4 == 3) & np.isfinite(logits).all(-1)
+    ignored = (np.arange(rows) % 4 == 3) & np.isfinite(logits.max(-1))
     return logits, np.where(ignored | (case.name == "all-ignored"), IGNORED, targets)
 
 
@@ -109,12 +110,19 @@ def _ignoring_nothing(logits: Bounded, targets: Array) -> Bounded:
 
 
 def _cases(*kinds: values.Values) -> list[Case]:
-    wide = of_values(Case("wide", (6, 300)), values.MASKED) + of_values(Case("long", (3, 2500)), values.MASKED)
+    shapes = {"wide": (6, 300), "long": (3, 2500), "longest": (1, LONGEST)}
+    wide = [Case(f"{name}-masked", shape, values.MASKED) for name, shape in shapes.items()]
     return [*row_cases(values.MASKED, values.INNER_NAN, values.INFINITE, *kinds), *wide]
 
 
-SOFTMAX = Spec("softmax", softmax, _softmax_backward, _cases(values.ALL_MASKED))
-LOG_SOFTMAX = Spec("log_softmax", log_softmax, _log_softmax_backward, _cases(values.ALL_MASKED))
+def _down_columns(op: Callable[[Bounded], Bounded]) -> dict[str, Callable[[Bounded], Bounded]]:
+    return {"it works down the columns, and not along the last axis": lambda x: op(x.turned).turned}
+
+
+SOFTMAX = Spec("softmax", softmax, _softmax_backward, _cases(values.ALL_MASKED), mistakes=_down_columns(softmax))
+LOG_SOFTMAX = Spec(
+    "log_softmax", log_softmax, _log_softmax_backward, _cases(values.ALL_MASKED), mistakes=_down_columns(log_softmax)
+)
 LOGSUMEXP = Spec(
     "logsumexp",
     logsumexp,

@@ -1,5 +1,6 @@
 """What is declared of an op, so that any implementation of it can be tested."""
 
+import functools
 import inspect
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -38,6 +39,6 @@ class Spec:
     pooled: Callable[[Array, Array], Array] | None = None
     """Where the gradient is not unique: from the first input and a gradient, the part of it that is."""
 
-    @property
+    @functools.cached_property
     def parameters(self) -> list[str]:
         return [name for name, it in inspect.signature(self.forward).parameters.items() if it.default is it.empty]

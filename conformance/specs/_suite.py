@@ -2,6 +2,9 @@
 
 import dataclasses
 import functools
+import inspect
+import sys
+import warnings
 from collections.abc import Callable
 from typing import Any
 
@@ -16,6 +19,7 @@ from kernelbite.conformance.specs._options import Options, cases_of, checked, fl
 from kernelbite.conformance.specs._spec import Spec
 from kernelbite.conformance.specs._trial import NoAutograd, Output, Trial, Unfit
 from kernelbite.core.errors import InputError, KernelbiteError
+from kernelbite.devices.virtual.refusal import SimulationWarning
 
 _RUNS = 2
 _SAMPLE = (2, 8)
@@ -29,6 +33,9 @@ class Suite:
 
     def __call__(self, subject: Callable[..., Any], **options: Any) -> type:
         trials = self.trials(subject, **options)
+        if sys._getframe(1).f_code.co_name.startswith("test"):
+            said = f"specs.{self.spec.name} checks nothing inside a test: it returns a class for pytest to collect"
+            warnings.warn(f"{said}. Assign it to a name that starts with Test, at the top of the file", stacklevel=2)
         tests = {"test_forward": _test([trial for trial in trials if not trial.gradient])}
         if gradients := [trial for trial in trials if trial.gradient]:
             tests["test_gradient"] = _test(gradients)
@@ -94,11 +101,13 @@ def finding(trial: Trial) -> str:
             outputs = trial.run()
         except Unfit as why:
             return f"{_title(trial)} {why}\n  {_case(trial)}\n  {_ways_out(trial)}"
+        except SimulationWarning as doubt:
+            return f"{_title(trial)} can be right only by luck\n  {_case(trial)}\n  cause: {doubt}"
         except NoAutograd as why:
-            if trial.options.backward is None:
+            if trial.options.backward is None and not _is_followed_elsewhere(trial):
                 raise
             return f"{trial.spec.name} has no gradient for autograd, since {why}\n  {_case(trial)}"
-        except Exception as error:
+        except (Exception, SystemExit) as error:
             # It goes on as it is, since a missing device or a kernel's fault is told by its type.
             if not isinstance(error, KernelbiteError) or isinstance(error, InputError):
                 error.add_note(f"{_title(trial)} raised this {_case(trial)}\n{_ways_out(trial)}")
@@ -112,8 +121,20 @@ def finding(trial: Trial) -> str:
     return ""
 
 
+def _is_followed_elsewhere(trial: Trial) -> bool:
+    """A subject that has a gradient in the plainest case must not lose it in another."""
+    plain = dataclasses.replace(trial, case=cases_of(trial.spec, trial.options)[0])
+    return not reason_to_skip(plain) and plain.attempt() is not None
+
+
 def _title(trial: Trial) -> str:
-    return f"the backward of {trial.spec.name}" if trial.gradient else trial.spec.name
+    if not trial.gradient:
+        return trial.spec.name
+    return (
+        f"the backward of {trial.spec.name}"
+        if callable(trial.options.backward)
+        else f"{trial.spec.name}, under autograd,"
+    )
 
 
 def _case(trial: Trial) -> str:
@@ -125,11 +146,27 @@ def _case(trial: Trial) -> str:
 
 
 def _ways_out(trial: Trial) -> str:
+    if not _can_be_called(trial):
+        return f"its subject must take {', '.join(trial.spec.parameters)}, in that order: wrap yours in a lambda"
+    if misfit := trial.backward_misfit:
+        return misfit
     options = flags_against(trial.options, trial.case)
     if not options:
         options = ["max_width=", "widths=", "lengths=", f'dtypes= without "{trial.dtype}"']
+    if trial.case.name == trial.spec.cases[0].name:
+        options += [f'arrays= other than "{trial.options.arrays}"']
     options += ["backward=False"] * trial.gradient
     return f'if it is not meant to take this case, declare {", ".join(options)} or leave_out=["{trial.case.name}"]'
+
+
+def _can_be_called(trial: Trial) -> bool:
+    try:
+        inspect.signature(trial.subject, follow_wrapped=False).bind(*trial.arguments)
+    except TypeError:
+        return False
+    except ValueError:  # a built-in may not tell
+        pass
+    return True
 
 
 def _out_of_bounds(trial: Trial, output: Output, cause: str) -> str:
@@ -137,7 +174,7 @@ def _out_of_bounds(trial: Trial, output: Output, cause: str) -> str:
     first = tuple(int(i) for i in np.unravel_index(wrong.argmax(), wrong.shape))
     digits = {2: 5, 4: 9}.get(np.empty(0, limits.dtype).real.itemsize, 17)
     got, nearest, lower, upper = (
-        f"{x[first]:.{digits}g}" for x in (output.got, limits.nearest, limits.lower, limits.upper)
+        f"{x[first] + 0:.{digits}g}" for x in (output.got, limits.nearest, limits.lower, limits.upper)
     )
     index, part = first[: len(limits.shape)], first[len(limits.shape) :]
     where = f"index {index[0] if len(index) == 1 else index}" + (

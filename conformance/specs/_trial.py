@@ -3,6 +3,8 @@
 import dataclasses
 import functools
 import inspect
+import re
+import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -19,6 +21,12 @@ from kernelbite.conformance.specs._options import Options, fitted
 from kernelbite.conformance.specs._spec import Spec
 from kernelbite.conformance.specs._values import Dice
 from kernelbite.core.words import count
+from kernelbite.devices.virtual.refusal import SimulationWarning
+
+_UNDEFINED_CAST = ".* converts a float to an integer that cannot hold it"
+"""The one doubt of the simulator's that is never a habit of right kernels. The result depends on the compiler."""
+_UPSTREAM = re.compile(r"g|d_?(y|o|out|output)|(grad|upstream)\w*|\w+_grad", re.IGNORECASE)
+"""Usual names for the upstream gradient."""
 
 
 class Unfit(Exception):
@@ -94,6 +102,27 @@ class Trial:
     def gradient_limits(self) -> dict[str, Limits]:
         return self.gradient_limits_in(self.arithmetic)
 
+    @property
+    def backward_misfit(self) -> str:
+        """Advice, if the backward's parameters show that it is not called as it expects."""
+        backward, wanted = self.options.backward, self.spec.parameters
+        if not self.gradient or not callable(backward):
+            return ""
+        try:
+            signature = inspect.signature(backward, follow_wrapped=False)
+        except (TypeError, ValueError):
+            return ""
+        names = list(signature.parameters)
+        try:
+            by_name = "grad" in names and signature.parameters["grad"].kind is inspect.Parameter.KEYWORD_ONLY
+            signature.bind(*wanted, grad=None) if by_name else signature.bind(*wanted, None)
+        except TypeError:
+            return f"its backward must take {', '.join(wanted)}, grad: wrap yours in a lambda"
+        early = [name for name in names[: len(wanted)] if _UPSTREAM.fullmatch(name)]
+        if early and "grad" not in names and not _UPSTREAM.fullmatch(names[-1]):
+            return f"the upstream gradient is passed last, unless its parameter is named grad: is {early[0]} that one?"
+        return ""
+
     def run(self) -> list[Output]:
         """On fresh copies of the arguments."""
         __tracebackhide__ = True
@@ -106,21 +135,30 @@ class Trial:
             placed[name].array if name in placed else x
             for name, x in zip(self.spec.parameters, self.arguments, strict=True)
         ]
-        with np.errstate(all="ignore"):
+        with np.errstate(all="ignore"), warnings.catch_warnings():
+            warnings.filterwarnings("error", _UNDEFINED_CAST, SimulationWarning)
             if self.gradient:
                 placed["grad"] = self._placed(self.upstream, self.case.grad_layout, len(passed))
                 outputs = self._backward(passed, placed["grad"].array)
             else:
                 outputs = [self._output("", self.subject(*passed), self.limits)]
-        if not self.options.in_place and (changed := [name for name, array in placed.items() if array.changed]):
-            raise Unfit(f"writes to its input {changed[0]}; if that is meant, declare in_place=True")
+        for name, array in placed.items():
+            elements, gaps = array.changes()
+            if gaps:
+                raise Unfit(f"writes between the elements of its input {name}: are its strides or its offset ignored?")
+            if elements and not self.options.in_place:
+                raise Unfit(f"writes to its input {name}; if that is meant, declare in_place=True")
         return outputs
 
-    def passes(self) -> bool:
+    def attempt(self) -> list[Output] | None:
         try:
-            return not any(output.wrong.any() for output in self.run())
+            return self.run()
         except Exception:  # whatever the subject makes of a case that only serves to explain another
-            return False
+            return None
+
+    def passes(self) -> bool:
+        outputs = self.attempt()
+        return outputs is not None and not any(output.wrong.any() for output in outputs)
 
     def _backward(self, passed: list[Any], grad: Any) -> list[Output]:
         __tracebackhide__ = True
@@ -143,26 +181,33 @@ class Trial:
     def _through_autograd(self, passed: list[Any], grad: Any) -> tuple[Output, list[Any]]:
         __tracebackhide__ = True
         torch = imported("torch")
-        leaves = [x.requires_grad_() for x in passed[: len(self.gradient_limits)]]
+        inputs, in_place = passed[: len(self.gradient_limits)], self.options.in_place
+        leaves = [(x.clone() if in_place else x).requires_grad_() for x in inputs]
         with torch.enable_grad():
+            if in_place:  # autograd lets nothing write to a leaf, and a clone would lose the case's layout
+                for x, leaf in zip(inputs, leaves, strict=True):
+                    x.copy_(leaf)
+            copies = [x.grad_fn for x in inputs if in_place]
             try:
-                # autograd lets nothing write to a leaf.
-                result = self.subject(
-                    *(x.clone() if self.options.in_place else x for x in leaves), *passed[len(leaves) :]
-                )
+                result = self.subject(*passed)
             except RuntimeError as error:
-                if "requires grad" in str(error) and "in-place" not in str(error):
+                if "requires grad" in str(error) and "in-place" in str(error):
+                    raise Unfit("writes to an input; if that is meant, declare in_place=True") from error
+                if "requires grad" in str(error):
                     raise NoAutograd(f"it refuses a tensor that requires grad ({error})") from error
                 raise
         forward = self._output("", result, self.limits)
         if not getattr(result, "requires_grad", False):
             raise NoAutograd("its result does not require grad")
+        if result.grad_fn in copies:
+            raise NoAutograd("it returns its input, which it has overwritten unknown to autograd")
         return forward, list(torch.autograd.grad(result, leaves, grad, allow_unused=True))
 
     def _output(self, name: str, result: Any, limits: Limits) -> Output:
         what = f"gives, as the gradient of {name}," if name else "returns"
         if not hasattr(result, "shape") or not hasattr(result, "dtype"):
-            raise Unfit(f"{what} {'None' if result is None else f'a {type(result).__name__}'}, expected one array")
+            kind = "tuple" if isinstance(result, tuple) else type(result).__name__
+            raise Unfit(f"{what} {'None' if result is None else f'a {kind}'}, expected one array")
         got = host_copy(result)
         if got.shape != limits.shape:
             raise Unfit(f"{what} shape {got.shape}, expected shape {limits.shape}")

@@ -150,7 +150,9 @@ def _nans(dice: Dice, rows: int, width: int) -> Array:
 
 
 _LOST_NAN = "is a NaN lost, as by fmax or a comparison, or does it spread to other rows?"
-_OVERFLOW = "does a square, a sum or an exponential overflow, or does a maximum start from a finite number?"
+_OVERFLOW = (
+    "does a square, a sum or an exponential overflow, is a value clamped, or does a maximum start from a finite number?"
+)
 _LOST_PLACE = "is a lane, a warp or a tile left out of a reduction?"
 
 NOISE = Values("noise", _noise)

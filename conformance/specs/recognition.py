@@ -40,7 +40,7 @@ _Guesses = Iterator[tuple[Any, ...]]
 
 
 def recognised(specs: Sequence[Spec], call: Call) -> str:
-    """The name of the spec that comes nearest to an output, if any comes near. Otherwise nothing."""
+    """The name of the spec that comes nearest to the main output, if any comes near. Otherwise nothing."""
     fits = []
     with np.errstate(all="ignore"):
         for spec in specs:
@@ -55,7 +55,7 @@ def recognised(specs: Sequence[Spec], call: Call) -> str:
 
 
 def _distance(spec: Spec, arguments: tuple[Any, ...], call: Call) -> float:
-    """From the nearest output, where 1 is as far as a careless kernel may be."""
+    """From the nearest main output, where 1 is as far as a careless kernel may be."""
     arithmetic = Arithmetic.of(np.dtype(np.float32))
     lifted = [arithmetic.given(x) if isinstance(x, np.ndarray) and x.dtype.kind in "fc" else x for x in arguments]
     result = numbers(spec.forward(*lifted).value).ravel()
@@ -73,8 +73,12 @@ def _distance(spec: Spec, arguments: tuple[Any, ...], call: Call) -> float:
     # On such inputs the op is a copy, and so are many others.
     if apart(numbers(arguments[0]).ravel()) <= 1:
         return np.inf
+    # A lesser output, such as the mean that a layer norm saves, does not say what the kernel is for.
+    largest = max((one.size for one in call.outputs), default=0)
+    beside_gradient = spec.name == "cross_entropy"
+    main = [one for one in call.outputs if one.size == largest or beside_gradient]
     # A few numbers agree by chance, unless they are precise and the whole output.
-    telling = [one for one in call.outputs if result.size >= _ROWS or (one.size == result.size and _is_precise(one))]
+    telling = [one for one in main if result.size >= _ROWS or (one.size == result.size and _is_precise(one))]
     return min((apart(one.start) for one in telling), default=np.inf)
 
 

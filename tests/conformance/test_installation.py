@@ -32,7 +32,10 @@ def test_every_source_folder_is_packaged():
 def test_no_install_for_a_machine_without_a_gpu_puts_a_wheel_of_nvidias_where_cupy_looks():
     """CuPy takes the NVRTC in site-packages/nvidia/cu13 before any other, even if it was built for CUDA 12."""
     settings = tomllib.loads((ROOT / "pyproject.toml").read_text())
-    extras = [needs for name, needs in settings["project"]["optional-dependencies"].items() if name != "cuda"]
+    optional = settings["project"]["optional-dependencies"]
+    # The wheels of nvcc can only go there. They must not bring NVRTC.
+    assert not [need for need in optional["nvcc"] if "nvrtc" in need or need.startswith("cuda-toolkit")]
+    extras = [needs for name, needs in optional.items() if name not in ("cuda", "nvcc")]
     needed = [need for needs in (settings["project"]["dependencies"], *extras) for need in needs]
     assert not [need for need in needed if need.startswith(("nvidia-", "cuda-toolkit"))]
     assert any(need.startswith("nvidia-cuda-nvrtc") for need in settings["build-system"]["requires"])

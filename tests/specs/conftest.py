@@ -25,11 +25,10 @@ def kernels():
 
 @pytest.fixture
 def findings():
-    def findings(name, subject, **options):
+    def findings(name, subject, forward=True, **options):
         """The failures of a suite's tests, in their order and as they come."""
         trials = getattr(specs, name).trials(subject, **options)
-        return filter(
-            None, (finding(trial) for trial in sorted(trials, key=lambda t: t.gradient) if not reason_to_skip(trial))
-        )
+        run = [trial for trial in trials if (forward or trial.gradient) and not reason_to_skip(trial)]
+        return filter(None, map(finding, sorted(run, key=lambda trial: trial.gradient)))
 
     return findings

@@ -27,6 +27,20 @@ kernel void rows(global const float *x, global float *y, int n, int d) {
     y[r] = s / d;
 }
 """
+TOP = """
+def top(x):
+    code = '''extern "C" __global__ void top(const int *x, int *y, int width) {
+        int best = -__int_as_float(0x7f800000);
+        for (int i = 0; i < width; i++) best = max(best, x[threadIdx.x * width + i]);
+        y[threadIdx.x] = best;
+    }'''
+    y = cupy.empty(len(x), np.int32)
+    cupy.RawKernel(code, "top")((1,), (len(x),), (x, y, np.int32(x.shape[1])))
+    return y
+
+TestTop = specs.max(top, dtypes=["int32"], arrays="cupy")
+"""
+"""Its maximum starts from -inf, as an int."""
 
 
 @pytest.fixture(autouse=True)
@@ -53,11 +67,11 @@ def test_init_finds_the_launch_of_a_cuda_kernel_and_its_test_bites(capsys):
     assert "passes the first cases" in capsys.readouterr().out
     test = Path("test_matmul.py")
     # Its host code makes the inputs contiguous. Without that, the spec must say so.
-    test.write_text(test.read_text().replace("b = cupy.ascontiguousarray(b)", "pass"))
-    status, said = kernelbite(
-        "check", "--device", "cuda-sim", test, "-k", "x35x or misaligned or transposed", "--", "-rA"
-    )
-    assert status == 1 and "1 failed, 2 passed" in said and "passes with the inputs contiguous" in said, said
+    test.write_text(test.read_text().replace("b = cupy.ascontiguousarray(b)", "pass") + TOP)
+    chosen = "x35x or float32-misaligned] or float32-transposed] or int32-plain"
+    status, said = kernelbite("check", "--device", "cuda-sim", test, "-k", chosen, "--", "-rA")
+    assert status == 1 and "2 failed, 2 passed" in said and "passes with the inputs contiguous" in said, said
+    assert "max can be right only by luck" in said and "converts a float to an integer that cannot hold it" in said
 
 
 def test_init_finds_the_sizes_of_an_opencl_kernel(capsys):
@@ -118,6 +132,15 @@ def test_an_op_is_recognised_by_its_values(kernels, name):
     with np.errstate(all="ignore"):
         result = subject(*arguments)
     assert recognised(ALL, launch_of(arguments, result)) == name
+
+
+def test_a_lesser_output_does_not_name_the_kernel(kernels):
+    arguments = specs.layer_norm.trials(print)[0].arguments
+    result, means = kernels()["layer_norm"](*arguments), arguments[0].mean(-1, dtype=float)
+    for main, name in ((result, "layer_norm"), (np.maximum(result, 0), "")):
+        call = launch_of(arguments, main)
+        call.outputs.append(Buffer(means, means.size))
+        assert recognised(ALL, call) == name
 
 
 def test_another_op_is_not():

@@ -1,5 +1,7 @@
 """What a subject may declare, and what is said of one that does not fit."""
 
+import sys
+
 import numpy as np
 import pytest
 
@@ -63,6 +65,20 @@ def test_an_error_names_the_case_and_the_option_that_mends_it(findings, refuses,
     assert not list(findings("sum", refusing(refuses), **declared))
 
 
+@pytest.mark.parametrize(
+    ("subject", "words"),
+    [
+        (lambda x, weight: x, "must take x, weight, eps, in that order"),
+        (lambda x, weight, eps: x.float(), 'arrays= other than "numpy"'),
+        (lambda x, weight, eps: sys.exit(), "in case plain"),
+    ],
+)
+def test_a_subject_that_takes_no_case_at_all(findings, subject, words):
+    with pytest.raises((TypeError, AttributeError, SystemExit)) as caught:
+        next(findings("rms_norm", subject))
+    assert words in caught.value.__notes__[0]
+
+
 def test_a_narrow_subject_still_meets_every_kind_of_values_and_its_own_ends():
     def run(**options):
         return [trial.case for trial in specs.softmax.trials(print, **options) if not reason_to_skip(trial)]
@@ -70,12 +86,26 @@ def test_a_narrow_subject_still_meets_every_kind_of_values_and_its_own_ends():
     assert {case.values.name for case in run(max_width=20)} == {case.values.name for case in run()}
     assert max(case.shape[-1] for case in run(max_width=3000)) == 3000
     assert {case.shape[-1] for case in run(widths=[48, 96, 2048])} == {48, 96, 2048}
+    assert (
+        max(case.shape[-2] for case in run(widths=[64]))
+        > 4096
+        > 20 * max(case.shape[-2] for case in run(widths=[4096]))
+    )
 
 
 def test_a_wider_output_and_overwritten_inputs_can_be_declared(findings):
     assert not list(findings("sum", lambda x: x.sum(-1, dtype="f4"), dtypes=["float16"], out_dtype="float32"))
     assert next(findings("sum", lambda x: total(x).astype("f4"), dtypes=["float16"], out_dtype="float32"))
     assert not list(findings("tanh", lambda x: np.tanh(x, out=x), in_place=True))
+
+
+def test_a_subject_that_works_in_place_must_still_leave_the_gaps_alone(findings):
+    def overrunning(x):
+        result = np.tanh(x)
+        np.lib.stride_tricks.as_strided(x, (x.size,), (x.itemsize,))[...] = 0
+        return result
+
+    assert "between the elements of its input x" in next(findings("tanh", overrunning, in_place=True))
 
 
 def test_tf32_can_be_declared(findings):
@@ -94,7 +124,7 @@ def test_the_upstream_gradient_goes_where_the_backward_names_it(findings, kernel
         lambda x, w, eps, *, grad: (*backward(x, w, eps, grad), None),
     ]
     for form in forms:
-        assert not list(findings("rms_norm", right["rms_norm"], backward=form, **few))
+        assert not list(findings("rms_norm", right["rms_norm"], forward=False, backward=form, **few))
     said = next(findings("rms_norm", right["rms_norm"], backward=lambda *given: backward(*given)[0], **few))
     assert "gives 1 gradient, expected one for each of x, weight" in said
 
@@ -115,6 +145,8 @@ def test_the_upstream_gradient_goes_where_the_backward_names_it(findings, kernel
         ("sum", {"backward": True}, "autograd"),
         ("sum", {"device": "cuda"}, "needs arrays="),
         ("argmax", {"backward": print}, "has no gradient"),
+        ("max", {"out_dtype": "int32"}, "cannot hold the result"),
+        ("softmax", {"widths": [128256]}, "at most 65,539 wide"),
         ("sum", {"leave_out": ["lnog"]}, "matches none of its cases"),
         ("sum", {"leave_out": ["*"]}, "every case is left out, by leave_out"),
         ("fft", {"widths": [3]}, "every case is left out, by widths"),
@@ -126,6 +158,24 @@ def test_a_wrong_declaration_is_refused(name, options, words):
         getattr(specs, name)(total, **options)
 
 
+@pytest.mark.parametrize(
+    ("name", "backward", "words"),
+    [
+        ("tanh", lambda dy, x: dy * (1 - np.tanh(x) ** 2), "is dy that one"),
+        ("sum", lambda grad_output, x: grad_output[..., None] + 0 * x, "is grad_output that one"),
+        ("rms_norm", lambda x, weight, grad: None, "must take x, weight, eps, grad"),
+    ],
+)
+def test_a_backward_with_other_parameters_is_told_so(findings, name, backward, words):
+    with pytest.raises((AssertionError, TypeError), match=words):
+        raise AssertionError(next(findings(name, print, forward=False, backward=backward)))
+
+
+def test_a_suite_that_is_made_inside_a_test_says_that_it_checks_nothing():
+    with pytest.warns(UserWarning, match="checks nothing inside a test"):
+        specs.sum(total)
+
+
 def test_under_pytest_cases_left_out_are_counted_and_a_failure_can_be_replayed(pytester):
     pytester.makepyfile(
         test_it="""
@@ -134,7 +184,7 @@ def test_under_pytest_cases_left_out_are_counted_and_a_failure_can_be_replayed(p
         """
     )
     run = pytester.runpytest_inprocess("-rs")
-    assert (run.parseoutcomes()["failed"], run.parseoutcomes()["skipped"]) == (1, 5)
+    assert (run.parseoutcomes()["failed"], run.parseoutcomes()["skipped"]) == (1, 10)
     run.stdout.fnmatch_lines(["*replay: kernelbite check test_it.py*-k 'TestTop and forward[[]float32-huge]'"])
-    run.stdout.fnmatch_lines(["SKIPPED [[]2]*left out by max_width=1000", "SKIPPED [[]3]*left out by inf=False"])
+    run.stdout.fnmatch_lines(["SKIPPED [[]4]*left out by max_width=1000", "SKIPPED [[]6]*left out by inf=False"])
     pytester.runpytest_inprocess("-k", "TestTop and forward[float32-huge]").assert_outcomes(failed=1)
