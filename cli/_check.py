@@ -1,7 +1,7 @@
 """`kernelbite check` and `kernelbite certify`."""
 
+import dataclasses
 import os
-import subprocess
 import tempfile
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -10,15 +10,17 @@ import typer
 
 from kernelbite.cli._options import (
     Bars,
+    BuildCommand,
     Commands,
+    Ctest,
     DateOrder,
     Decimal,
     DeviceName,
     Keyword,
     Paths,
+    Until,
     choose_device,
-    choose_project,
-    commands_of,
+    choose_tests,
     series_of,
 )
 from kernelbite.core.errors import InputError, KernelbiteError
@@ -26,6 +28,7 @@ from kernelbite.core.errors import InputError, KernelbiteError
 if TYPE_CHECKING:
     from kernelbite.conformance.compare.golden import Golden, Witness
     from kernelbite.mutants.project.options import Tests
+    from kernelbite.mutants.runners.commands import Outcome
 
 Record = Annotated[
     Path | None, typer.Option(metavar="FILE", help="Save the outputs as a golden file: .npz, or .json for hashes.")
@@ -39,7 +42,10 @@ def check(
     context: typer.Context,
     paths: Paths = None,
     keyword: Keyword = None,
+    build: BuildCommand = None,
     run: Commands = None,
+    ctest: Ctest = None,
+    until: Until = None,
     device: DeviceName = None,
     bars: Bars = None,
     decimal: Decimal = None,
@@ -48,14 +54,13 @@ def check(
     verify: Verify = None,
 ) -> None:
     """Run the conformance tests."""
+    from kernelbite.cli._building import entered
     from kernelbite.conformance.compare import golden as _golden
     from kernelbite.core.words import count
     from kernelbite.devices.registry import get_device
-    from kernelbite.mutants.project.options import Tests
 
-    for_pytest = {"paths": paths, "-k": keyword, "pytest arguments": context.obj, "--bars": bars}
-    commands = commands_of(run, {**for_pytest, "--record": record, "--verify": verify})
-    project = choose_project(paths, context.obj, commands)
+    clashing = {"-k": keyword, "--bars": bars, "--record": record, "--verify": verify}
+    tests = choose_tests(paths, context.obj, build=build, run=run, ctest=ctest, until=until, clashing=clashing)
     if record and (record.is_dir() or not os.access(record.parent, os.W_OK)):
         raise InputError(f"cannot write the golden file {record}")
     if record and record.exists():
@@ -67,8 +72,9 @@ def check(
     files = [path for path in (record, verify) if path]
     witness = _golden.Witness(keep=any([_golden.holds_arrays(path) for path in files]))  # noqa: C419  (it checks each)
     with series_of(bars, decimal, date_order) as series:
-        tests = Tests(project=project, device=choose_device(device), series=series, keyword=keyword, extra=context.obj)
-        passed = _commands_pass(commands) if commands else _passes(tests, witness if files else None)
+        spec = choose_device(device, for_nvcc=bool(tests.build))
+        with entered(dataclasses.replace(tests, device=spec, series=series, keyword=keyword), {}) as tests:
+            passed = _commands_pass(tests) if tests.commands else _passes(tests, witness if files else None)
     if files and passed and not witness.outputs:
         raise KernelbiteError("no test called assert_bit_identical or assert_within_ulps, so there are no outputs")
     if golden is not None:
@@ -97,21 +103,48 @@ def certify(device: DeviceName = None) -> None:
     raise typer.Exit(0 if passed else 1)
 
 
-def _commands_pass(commands: tuple[str, ...]) -> bool:
+def _commands_pass(tests: "Tests") -> bool:
     from kernelbite.core.startup import starting_with
-    from kernelbite.core.words import count
+    from kernelbite.core.words import count, some
+    from kernelbite.devices.cudart import record
     from kernelbite.mutants.reports.inert import log_line
+    from kernelbite.mutants.runners import commands
 
-    passed = 0
+    verdicts: dict[str, list[str]] = {verdict: [] for verdict in ("PASSED", "FAILED", "REFUSED", "SKIPPED")}
+    launched = False
     with tempfile.TemporaryDirectory(prefix="kernelbite-") as folder:
         startup = starting_with("kernelbite.conformance.plugin.scripts", "show_device", Path(folder, "startup"))
-        for command in commands:
-            status = subprocess.call(command, shell=True, stdin=subprocess.DEVNULL, env=os.environ | startup)
-            ending = f"exit status {status}" if status > 0 else f"signal {-status}"
-            typer.echo(log_line(f"FAILED {command}: {ending}" if status else f"PASSED {command}"))
-            passed += not status
-    typer.echo(f"{passed:,} of {count(len(commands), 'command')} passed")
-    return passed == len(commands)
+        environment = {**os.environ, **startup, record.UNTIL: tests.until or ""}
+        for test in (found := commands.tests_of(tests.commands)):
+            outcome = commands.run(test, environment, show=lambda line: print(log_line(line), flush=True))
+            verdict, why = _verdict(outcome, is_built=bool(tests.build))
+            typer.echo("\n".join(map(log_line, f"{verdict} {test.id}{why and ': '}{why}".splitlines())))
+            verdicts[verdict].append(test.id)
+            launched |= verdict == "PASSED" and bool(outcome.notes["launch"])
+    noun = "command" if [test.id for test in found] == list(tests.commands) else "test"
+    typer.echo(f"{len(verdicts['PASSED']):,} of {count(len(found), noun)} passed")
+    if verdicts["FAILED"]:
+        return False
+    if verdicts["REFUSED"]:
+        raise KernelbiteError(f"not checked, for what the simulator lacks: {some(verdicts['REFUSED'], 3)}")
+    if not verdicts["PASSED"]:
+        raise KernelbiteError("every test was skipped, so nothing was checked")
+    if tests.build and not launched:
+        raise KernelbiteError(f"no kernel was launched by {some(verdicts['PASSED'], 3)}, so nothing was checked")
+    return True
+
+
+def _verdict(outcome: "Outcome", *, is_built: bool) -> tuple[str, str]:
+    """And its reason. A finding or a refusal counts whatever the exit status."""
+    if outcome.notes["finding"]:
+        return "FAILED", outcome.notes["finding"][0]
+    if outcome.notes["refusal"]:
+        return "REFUSED", outcome.notes["refusal"][0]
+    if outcome.status:
+        return "FAILED", outcome.ending
+    if outcome.skipped:
+        return "SKIPPED", ""
+    return "PASSED", "it launched no kernel" * (is_built and not outcome.notes["launch"])
 
 
 def _passes(tests: "Tests", witness: "Witness | None") -> bool:

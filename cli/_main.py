@@ -1,6 +1,8 @@
 """The `kernelbite` command."""
 
+import atexit
 import errno
+import gc
 import importlib.metadata
 import io
 import sys
@@ -16,6 +18,7 @@ from kernelbite.cli._forecast import forecast
 from kernelbite.cli._init import init
 from kernelbite.cli._merge import merge
 from kernelbite.cli._mutate import gate, mutate
+from kernelbite.cli._stress import stress
 from kernelbite.cli._sweep import sweep
 from kernelbite.core import cache_size
 from kernelbite.core.errors import KernelbiteError
@@ -27,7 +30,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     epilog="Exit status: 0 fine; 1 a finding; 2 bad usage or input; 3 nothing could be judged.",
 )
-for command in (devices, init, check, mutate, gate, merge, certify, diff, sweep, embed, forecast):
+for command in (devices, init, check, mutate, gate, stress, merge, certify, diff, sweep, embed, forecast):
     app.command()(command)
 
 
@@ -41,15 +44,22 @@ def _print_version(asked: bool) -> None:
 def _top(
     version: Annotated[bool, typer.Option("--version", callback=_print_version, help="Print the version.")] = False,
 ) -> None:
-    """Prove that the tests of your CUDA and OpenCL kernels can fail."""
+    """Prove that the tests of your CUDA, Triton and OpenCL kernels can fail."""
     cache_size.limit()  # a bad one is refused before any work
 
 
+def _skip_the_last_collection() -> None:
+    """Python would walk through all that was imported once more, before it exits."""
+    if "triton" not in sys.modules:  # it lists each of its objects that is left as a leak
+        gc.freeze()
+
+
 def main() -> None:
+    atexit.register(_skip_the_last_collection)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # its encoding may lack a character of the user's
     arguments, for_pytest = sys.argv[1:], []
-    if "--" in arguments and arguments[0] in ("check", "mutate", "gate"):
+    if "--" in arguments and arguments[0] in ("check", "mutate", "gate", "stress"):
         cut = arguments.index("--")
         arguments, for_pytest = arguments[:cut], arguments[cut + 1 :]
     try:

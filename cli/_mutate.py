@@ -1,5 +1,6 @@
 """`kernelbite mutate` and `kernelbite gate`."""
 
+import dataclasses
 import inspect
 import math
 import re
@@ -12,7 +13,9 @@ import typer
 
 from kernelbite.cli._options import (
     Bars,
+    BuildCommand,
     Commands,
+    Ctest,
     DateOrder,
     Decimal,
     DeviceName,
@@ -22,10 +25,11 @@ from kernelbite.cli._options import (
     Keyword,
     Markdown,
     Paths,
+    Sarif,
     Scheduler,
+    Until,
     choose_device,
-    choose_project,
-    commands_of,
+    choose_tests,
     series_of,
 )
 from kernelbite.core.errors import InputError
@@ -64,12 +68,10 @@ Since = Annotated[
     str | None, typer.Option(metavar="REF", help="Only the mutants that changes since this commit can affect.")
 ]
 Shard = Annotated[str | None, typer.Option(metavar="K/N", help="Only the Kth of N parts, for `kernelbite merge`.")]
-Hunt = Annotated[
-    bool, typer.Option("--hunt", help="Search for inputs that catch the survivors of declared ops, and save them.")
-]
+Hunt = Annotated[bool, typer.Option("--hunt", help="Search for inputs that catch the survivors, to save or to paste.")]
 HuntTime = Annotated[float, typer.Option(metavar="SECONDS", help="How long to search for each survivor.")]
 Confirm = Annotated[
-    int | None, typer.Option(min=1, metavar="N", help="Then check N verdicts, by editing a copy and running pytest.")
+    int | None, typer.Option(min=1, metavar="N", help="Then check N verdicts, by editing a copy and running its tests.")
 ]
 Quick = Annotated[bool, typer.Option("--quick", help="Stop after the bites marks and the catalogued bugs.")]
 
@@ -79,6 +81,7 @@ _CLASHES = {
     "--scheduler": ("--hunt", "--list", "--update-baseline"),
     "--hunt": ("--quick", "--list"),
     "--confirm": ("--scheduler", "--list"),
+    "--build": ("--scheduler", "--hunt"),
 }
 
 
@@ -104,12 +107,16 @@ def _command(name: str, summary: str) -> Callable[..., None]:
         paths: Paths = None,
         quick: Quick = False,
         keyword: Keyword = None,
+        build: BuildCommand = None,
         run: Commands = None,
+        ctest: Ctest = None,
+        until: Until = None,
         device: DeviceName = None,
         json: Json = None,
         html: Html = None,
         markdown: Markdown = None,
         junit: Junit = None,
+        sarif: Sarif = None,
         min_score: MinScore = None,
         operator: Operators = None,
         kernel: Kernels = None,
@@ -137,9 +144,12 @@ def _command(name: str, summary: str) -> Callable[..., None]:
         decimal: Decimal = None,
         date_order: DateOrder = None,
     ) -> None:
+        from kernelbite.cli._building import entered
         from kernelbite.cli._output import Destinations, run_and_print
+        from kernelbite.mutants.confirm.command import confirm_sample
+        from kernelbite.mutants.hosts.nvcc.host import ENVIRONMENT
         from kernelbite.mutants.project.changes import changes_since
-        from kernelbite.mutants.project.options import Means, Mutants, PassRules, RunOptions, Tests
+        from kernelbite.mutants.project.options import Means, Mutants, PassRules, RunOptions
 
         if quick and (matrix or min_score is not None or sample):
             raise InputError("--quick runs too few mutants for --matrix, --min-score or --sample")
@@ -153,23 +163,29 @@ def _command(name: str, summary: str) -> Callable[..., None]:
             raise InputError(f"--hunt-time is a number of seconds above 0, not {hunt_time:g}")
         if shard is not None and not (json or listing):
             raise InputError("--shard needs --json FILE, for `kernelbite merge` to judge")
-        flags = {"--shard": shard, "--scheduler": scheduler, "--hunt": hunt, "--only": only, "--list": listing}
-        _refuse_clashes(flags | {"--update-baseline": update_baseline, "--quick": quick, "--confirm": confirm})
-        for_pytest = {"paths": paths, "-k": keyword, "pytest arguments": context.obj, "--bars": bars}
-        commands = commands_of(run, {**for_pytest, "--hunt": hunt, "--confirm": confirm})
-        project = choose_project(paths, context.obj, commands)
-        destinations = Destinations(json, html, markdown, junit)
+        flags: dict[str, object] = {
+            "--shard": shard,
+            "--scheduler": scheduler,
+            "--hunt": hunt,
+            "--only": only,
+            "--list": listing,
+        }
+        flags |= {"--update-baseline": update_baseline, "--quick": quick, "--confirm": confirm}
+        clashing = {"-k": keyword, "--bars": bars, "--hunt": hunt}
+        tests = choose_tests(paths, context.obj, build=build, run=run, ctest=ctest, until=until, clashing=clashing)
+        if confirm and tests.commands and not tests.build:
+            raise InputError("--run cannot be used with --confirm, unless the project is built with --build")
+        _refuse_clashes(flags | {"--build": tests.build})
+        destinations = Destinations(json, html, markdown, junit, sarif)
         # As an exception, the signal lets the workers and the temporary files be cleared away.
         signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
         shared = {"--device": device, "--bars": bars, "--decimal": decimal, "--date-order": date_order}
         with series_of(bars, decimal, date_order) as series:
-            tests = Tests(
-                project=project,
-                device=choose_device(device) if scheduler is None else device or "",
+            tests = dataclasses.replace(
+                tests,
+                device=choose_device(device, for_nvcc=bool(tests.build)) if scheduler is None else device or "",
                 series=series,
                 keyword=keyword,
-                extra=context.obj,
-                commands=commands,
                 skip_red=skip_red,
                 include=tuple(include or ()),
                 exclude=tuple(exclude or ()),
@@ -181,7 +197,7 @@ def _command(name: str, summary: str) -> Callable[..., None]:
                 launched_only=launched_only,
                 only=only,
                 sample=sample,
-                changes=None if since is None else changes_since(since, project.root),
+                changes=None if since is None else changes_since(since, tests.project.root),
                 shard=None if shard is None else _shard(shard),
             )
             rules = PassRules(
@@ -199,10 +215,12 @@ def _command(name: str, summary: str) -> Callable[..., None]:
                 max_time=max_time,
                 hunt=hunt_time if hunt else None,
             )
-            options = RunOptions(tests, mutants, rules, means)
-            raise typer.Exit(
-                run_and_print(options, destinations, listing=listing, scheduler=scheduler, confirm=confirm)
-            )
+            with entered(tests, hook=ENVIRONMENT) as inside:
+                options = RunOptions(inside, mutants, rules, means)
+                status, report = run_and_print(options, destinations, listing=listing, scheduler=scheduler)
+            if confirm and report and not confirm_sample(report, tests, confirm, workers=means.workers):
+                status = 3
+            raise typer.Exit(status)
 
     if name != "gate":
         signature = inspect.signature(command)

@@ -2,20 +2,20 @@
 
 import os
 import sys
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from rich.console import Console
 
+from kernelbite.cli._building import renamed
 from kernelbite.core.errors import InputError, KernelbiteError
 from kernelbite.core.files import write_whole
 from kernelbite.mutants import cluster, run
-from kernelbite.mutants.confirm.command import confirm_sample
 from kernelbite.mutants.engine.clean_runner import RedTests
 from kernelbite.mutants.model.report import Report
 from kernelbite.mutants.model.verdict import Outcome
 from kernelbite.mutants.project.options import RunOptions
-from kernelbite.mutants.reports import github, junit, page, stryker, terminal
+from kernelbite.mutants.reports import github, junit, page, sarif, stryker, terminal
 from kernelbite.mutants.reports.progress import progress
 
 
@@ -23,14 +23,17 @@ from kernelbite.mutants.reports.progress import progress
 class Destinations:
     """Report files. They are checked at once, so that a long run is not lost to a typing mistake."""
 
-    json: Path | None
-    html: Path | None
-    markdown: Path | None
-    junit: Path | None
+    json: Path | None = None
+    html: Path | None = None
+    markdown: Path | None = None
+    junit: Path | None = None
+    sarif: Path | None = None
+    folder: Path = field(default_factory=Path.cwd)
+    """What they count from, wherever the run goes meanwhile."""
 
     @property
     def paths(self) -> list[Path]:
-        return [path for path in (self.json, self.html, self.markdown, self.junit) if path is not None]
+        return [path for path in (self.json, self.html, self.markdown, self.junit, self.sarif) if path is not None]
 
     def __post_init__(self) -> None:
         paths = self.paths
@@ -50,10 +53,11 @@ class Destinations:
             (self.html, page.to_html),
             (self.markdown, github.to_markdown),
             (self.junit, junit.to_junit),
+            (self.sarif, sarif.to_sarif),
         ):
             try:
                 if path is not None:
-                    write_whole(path, render(report).encode(errors="backslashreplace"))
+                    write_whole(self.folder / path, render(report).encode(errors="backslashreplace"))
             except OSError as error:
                 failures.append(f"cannot write the report to {path}: {error.strerror}")
         if failures:
@@ -61,9 +65,9 @@ class Destinations:
 
 
 def run_and_print(
-    options: RunOptions, destinations: Destinations, *, listing: bool, scheduler: str | None, confirm: int | None = None
-) -> int:
-    """Returns the exit status."""
+    options: RunOptions, destinations: Destinations, *, listing: bool, scheduler: str | None
+) -> tuple[int, Report | None]:
+    """Returns the exit status too."""
     found: Report | tuple[list[Outcome], dict[str, str]]
     try:
         with progress(Console(stderr=True)) as bar:
@@ -76,12 +80,12 @@ def run_and_print(
         raise
     except KeyboardInterrupt:
         print("kernelbite: interrupted; the same command goes on from here", file=sys.stderr)
-        return 130
+        return 130, None
     if not isinstance(found, Report):
         terminal.print_list(*found, Console())
-        return 0
-    status = deliver(found, destinations)
-    return 3 if confirm and not confirm_sample(found, options.tests, confirm, workers=options.means.workers) else status
+        return 0, None
+    report = renamed(found, options.tests.prefix)
+    return deliver(report, destinations), report
 
 
 def deliver(report: Report, destinations: Destinations) -> int:

@@ -1,4 +1,4 @@
-"""Searching for inputs that catch the mutants which the tests of declared ops miss."""
+"""Searching for inputs that catch the mutants which the tests miss."""
 
 import hashlib
 from collections import defaultdict
@@ -16,6 +16,7 @@ from kernelbite.mutants.engine.pool import Pool
 from kernelbite.mutants.model.report import Report
 from kernelbite.mutants.model.verdict import MISSED
 from kernelbite.mutants.reports.progress import Progress
+from kernelbite.mutants.stress.hunt import hunt_by_hardening
 
 _SPARE_SECONDS = 60.0
 _LEAST_ITERATIONS = 200_000
@@ -23,14 +24,17 @@ _LEAST_ITERATIONS = 200_000
 
 
 def hunt(seconds: float, report: Report, clean: CleanRun, pool: Pool, folder: Path, bar: Progress) -> list[Path]:
-    """Save a case beside the tests for each mutant that can be caught. Returns the new files."""
+    """Save a case beside the tests for each mutant of a declared op that can be caught. Returns the new files."""
     hunter = _Hunter(seconds, clean, pool, folder / "hunt")
     targets = clean.targets()
     missed = [outcome.mutant.id for outcome in report.outcomes if outcome.verdict in MISSED]
     hunted = [targets[id] for id in missed if id in targets and hunter.searches(targets[id])]
-    if others := len(missed) - len(hunted):
-        report.notes.append(f"{count(others, 'missed mutant')} not hunted: no Op with a strategy launches the kernel")
-    bar.phase("Hunting the missed mutants", len(hunted))
+    if others := [targets[id] for id in missed if id in targets and not hunter.searches(targets[id])]:
+        hunt_by_hardening(others, seconds, report, clean, pool, bar)
+    if bugs := len(missed) - len(hunted) - len(others):
+        report.notes.append(f"{count(bugs, 'catalogued bug')} not hunted: only the mutants of operators are")
+    if hunted:
+        bar.phase("Hunting the missed mutants", len(hunted))
     saved: set[Path] = set()
     for _, path in pool.each(hunter.chase, hunted):
         saved |= {path} if path else set()

@@ -1,5 +1,6 @@
 """From a clean run to a report: trying the chosen mutants, and judging the tests by them."""
 
+import dataclasses
 import time
 from pathlib import Path
 
@@ -7,14 +8,16 @@ from kernelbite.core.words import count
 from kernelbite.mutants._suggestions import suggestions
 from kernelbite.mutants.engine.audit import audit, unhooked
 from kernelbite.mutants.engine.clean_run import CleanRun, Target
+from kernelbite.mutants.engine.diagnosis import diagnose
 from kernelbite.mutants.engine.inputs import digest
 from kernelbite.mutants.engine.judge import Judge, Request
-from kernelbite.mutants.engine.messages import Until
+from kernelbite.mutants.engine.messages import Result, Until
 from kernelbite.mutants.engine.proofs import Prover
 from kernelbite.mutants.model.report import Report, Shard
 from kernelbite.mutants.model.verdict import MISSED, OUT_OF_TIME, Outcome, Verdict
 from kernelbite.mutants.project.options import Means, RunOptions
 from kernelbite.mutants.project.selection import Selection
+from kernelbite.mutants.reports.causes import cure_of
 from kernelbite.mutants.reports.progress import Progress
 
 _FOR_THE_RANKING = 0.15
@@ -28,8 +31,9 @@ def judge_all(options: RunOptions, selection: Selection, clean: CleanRun, judge:
     unwaived = [target for target in selection.chosen if target.mutant.id not in selection.waived]
     sample = selection.sampled(unwaived)
     live = selection.in_shard(sample)
+    unscored = [] if rules.quick else selection.sampled([*unwaived, *selection.unscored])[len(sample) :]
     audited = not (rules.quick or mutants.only)
-    seen = audit(clean, sample, jobs=means.workers, schemata=means.schemata) if audited else []
+    seen = audit(clean, [*sample, *unscored], jobs=means.workers, schemata=means.schemata) if audited else []
     bar.say("Audit of the clean run", seen)
     kernels = {kernel for target in selection.chosen for kernel in target.kernels}
     faults = {f"{kernel}: {finding}" for kernel, finding in clean.observations.faults if kernel in kernels}
@@ -46,11 +50,13 @@ def judge_all(options: RunOptions, selection: Selection, clean: CleanRun, judge:
     if rules.quick:
         wanted = {target.mutant.id for target in named}
         live = [target for target in live if target.mutant.id in wanted or target.patch]
-    _try_all(means, Until.END if rules.matrix else Until.DETECTED, clean, live, judge, bar)
+    until = Until.END if rules.matrix else Until.DETECTED
+    _try_all(means, until, clean, live, judge, bar, "Trying the mutants")
 
     faults.update(*map(judge.faults, live))
 
-    notes = sorted(clean.observations.notes) + selection.notes
+    blind, notes = _blind_programs(clean, live, judge)
+    notes += sorted(clean.observations.notes) + selection.notes
     notes += [unhooked(clean.observations.foreign)] if clean.observations.foreign else []
     if len(sample) < len(unwaived) and mutants.sample:
         notes.append(f"the score is that of a sample: {len(sample):,} of {len(unwaived):,} mutants")
@@ -68,9 +74,17 @@ def judge_all(options: RunOptions, selection: Selection, clean: CleanRun, judge:
     if not (rules.quick or mutants.sample):
         waived = (target for target in selection.in_shard(selection.chosen) if target.mutant.id in selection.waived)
         outcomes += [unjudged(target, Verdict.WAIVED, selection.waived[target.mutant.id]) for target in waived]
+    # Last, so that they take none of the time of those that decide the run.
+    if unscored := selection.in_shard(unscored):
+        _try_all(means, until, clean, unscored, judge, bar, "Trying the mutants that are not scored")
+        outcomes += [dataclasses.replace(_tolerated(judge.outcome(one), tolerance), scored=False) for one in unscored]
+        notes += _one_for_each_kernel(set().union(*map(judge.faults, unscored)) - faults)
     for outcome in outcomes:
         outcome.launched = outcome.mutant.id not in selection.unlaunched
     outcomes.sort(key=lambda outcome: (outcome.mutant.place, outcome.mutant.id))
+    diagnose(clean, outcomes, selection.files)
+    for outcome in outcomes:
+        outcome.cure = cure_of(outcome) if outcome.verdict in MISSED else ""
     notes += suggestions(clean.observations.samples, outcomes) if audited else []
     return Report(
         ", ".join(sorted(clean.observations.names)),
@@ -78,13 +92,14 @@ def judge_all(options: RunOptions, selection: Selection, clean: CleanRun, judge:
         list(prover.proofs.values()),
         selection.files,
         unmutated=[] if rules.quick else selection.unmutated,
-        problems=_one_for_each_kernel(faults) + selection.problems(outcomes, gate=rules.gate),
+        problems=_one_for_each_kernel(faults) + blind + selection.problems(outcomes, gate=rules.gate),
         notes=notes,
         min_score=options.required_score,
         matrix=rules.matrix,
         gate=rules.gate,
         audit=seen,
         since=mutants.changes.ref if mutants.changes else "",
+        compiled=any(program.source.is_compiled for program in clean.programs.values()),
         shard=mutants.shard and Shard(*mutants.shard, _whole_run(options, selection, clean)),
     )
 
@@ -105,8 +120,10 @@ def _whole_run(options: RunOptions, selection: Selection, clean: CleanRun) -> st
     return digest(mutants, texts, read, asked, options.tests.skip_red, *options.tests.commands)
 
 
-def _try_all(means: Means, until: Until, clean: CleanRun, live: list[Target], judge: Judge, bar: Progress) -> None:
-    bar.phase("Trying the mutants", len(live))
+def _try_all(
+    means: Means, until: Until, clean: CleanRun, live: list[Target], judge: Judge, bar: Progress, phase: str
+) -> None:
+    bar.phase(phase, len(live))
     end = judge.deadline
     judge.deadline = end - _FOR_THE_RANKING * max(0.0, end - time.monotonic()) if means.max_time else end
     # An id is a hash, so what is judged in the time is a fair sample.
@@ -133,7 +150,22 @@ def _try_all(means: Means, until: Until, clean: CleanRun, live: list[Target], ju
 
 
 def _survivors(targets: list[Target], judge: Judge) -> list[Target]:
-    return [target for target in targets if judge.outcome(target).verdict is Verdict.SURVIVED and target.patch is None]
+    return [one for one in targets if judge.outcome(one).verdict is Verdict.SURVIVED and one.is_in_a_kernel]
+
+
+def _blind_programs(clean: CleanRun, live: list[Target], judge: Judge) -> tuple[list[str], list[str]]:
+    """Those that exit 0 whatever happens: as problems if a kernel has no other test, or else as notes."""
+    kernels = {
+        test: {kernel for digest, kernel in run.usage.probes if clean.programs[digest].source.is_compiled}
+        for test, run in clean.runs.items()
+        if not clean.tests[test].module
+    }
+    met = [test_run for target in live for test_run in judge.test_runs(target).values()]
+    doubted = {one.test for one in met} - {one.test for one in met if one.result is Result.FAILED}
+    blind = [test for test in kernels if kernels[test] and test in doubted and judge.is_blind(test)]
+    tested = {kernel for test, run in clean.runs.items() if test not in blind for _, kernel in run.usage.probes}
+    lines = [f"{test} exits 0 even if no kernel runs; it must fail when a result is wrong" for test in blind]
+    return ([], lines) if all(kernels[test] <= tested for test in blind) else (lines, [])
 
 
 def _tolerated(outcome: Outcome, tolerance: float) -> Outcome:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from kernelbite.conformance.compare.narrow import dtype_named
 from kernelbite.mutants.engine.messages import Sample
 from kernelbite.mutants.model.verdict import MISSED, Outcome
 
@@ -26,7 +27,7 @@ def _spec_of(sample: Sample) -> str:
     from kernelbite.conformance.specs.recognition import Buffer, Call, recognised
 
     inputs, outputs = (
-        [Buffer(np.frombuffer(start, dtype), size) for dtype, start, size in side]
+        [Buffer(np.frombuffer(start, dtype_named(dtype)), size) for dtype, start, size in side]
         for side in (sample.inputs, sample.outputs)
     )
     return recognised([getattr(specs, name).spec for name in specs.__all__], Call(inputs, outputs, sample.scalars))

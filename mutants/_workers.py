@@ -7,12 +7,14 @@ import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
-from kernelbite.conformance.plugin.hooks import GATE_VARIABLE
+from kernelbite.conformance.plugin.gate import GATE_VARIABLE
 from kernelbite.core.errors import KernelbiteError
+from kernelbite.devices.cudart import record
 from kernelbite.devices.registry import VARIABLE, get_device, prepare_workers
 from kernelbite.mutants.engine.messages import Setup
 from kernelbite.mutants.engine.pool import Pool
 from kernelbite.mutants.engine.restart import is_second_attempt
+from kernelbite.mutants.hosts.nvcc.host import ENVIRONMENT
 from kernelbite.mutants.project.options import Means, Tests
 
 _LEAST_SECONDS = 10.0
@@ -23,7 +25,12 @@ _ONE_THREAD = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1", "JE_ARROW_MA
 
 @contextlib.contextmanager
 def workers(
-    tests: Tests, means: Means, operators: tuple[str, ...], listing: bool = False
+    tests: Tests,
+    means: Means,
+    operators: tuple[str, ...],
+    listing: bool = False,
+    quick: bool = False,
+    kernels: tuple[str, ...] = (),
 ) -> Iterator[tuple[Pool, Path]]:
     """A pool, and the run's temporary folder."""
     needs = prepare_workers(get_device(tests.device), threads=is_second_attempt())
@@ -45,9 +52,13 @@ def workers(
             harmless,
             seconds,
             listing=listing,
+            quick=quick,
+            stressed=means.stressed or means.hunt is not None,
+            kernels=kernels,
         )
         usual = {name: value for name, value in _ONE_THREAD.items() if name not in os.environ}
-        environment = {**usual, VARIABLE: tests.device, GATE_VARIABLE: "1", **needs.environment}
+        environment = {**usual, VARIABLE: tests.device, GATE_VARIABLE: "1", **needs.environment, **ENVIRONMENT}
+        environment[record.UNTIL] = tests.until or ""
         with Pool(setup, means.workers, environment, needs.folders) as pool:
             pool.require_room()
             try:

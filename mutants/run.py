@@ -22,6 +22,7 @@ from kernelbite.mutants.engine.ledger import Ledger
 from kernelbite.mutants.engine.pool import Pool
 from kernelbite.mutants.engine.restart import again_if_asked
 from kernelbite.mutants.model.report import Report
+from kernelbite.mutants.model.stress import StressReport
 from kernelbite.mutants.model.verdict import MISSED, Outcome, Verdict
 from kernelbite.mutants.project.baseline import Baseline
 from kernelbite.mutants.project.changes import Changes
@@ -29,6 +30,8 @@ from kernelbite.mutants.project.options import Means, RunOptions, Tests
 from kernelbite.mutants.project.selection import Selection
 from kernelbite.mutants.project.since import LaunchRecord
 from kernelbite.mutants.reports.progress import Progress
+from kernelbite.mutants.stress.search import Choice, stress
+from kernelbite.mutants.stress.tolerances import judge_tolerances
 
 _VARIABLES = ("KERNELBITE_", "PYTEST_ADDOPTS", "PYTEST_PLUGINS", "PYTHON", "PYOPENCL_", "POCL_", "CUPY_", "NVIDIA_TF32")
 
@@ -50,12 +53,17 @@ def run(options: RunOptions, bar: Progress) -> Report:
         ) as ledger:
             judge = Judge(clean, pool, ledger, began + (options.means.max_time or math.inf))
             report = judge_all(options, selection, clean, judge, bar)
-        saved = hunt(options.means.hunt, report, clean, pool, folder, bar) if options.means.hunt else []
+        end, seconds = began + (options.means.max_time or math.inf), options.means.hunt
+        if not (options.rules.quick or options.mutants.only):
+            judge_tolerances(report, clean, pool, end, bar)
+        saved = hunt(seconds, report, clean, pool, folder, bar) if seconds else []
     if saved:
         # The saved cases are tests like any other, and must earn their verdicts in a run of their own.
-        missed = sum(report.counts[verdict] for verdict in MISSED)
+        missed = sum(outcome.verdict in MISSED for outcome in report.outcomes)
+        hunted = report
         report = run(dataclasses.replace(options, means=dataclasses.replace(options.means, hunt=None)), bar)
-        caught = missed - sum(report.counts[verdict] for verdict in MISSED)
+        report.added_inputs = hunted.added_inputs
+        caught = missed - sum(outcome.verdict in MISSED for outcome in report.outcomes)
         cases = f"{count(len(saved), 'case')} saved in {some({str(path.parent.parent) for path in saved}, 3)}"
         report.notes.append(f"the hunt caught {caught:,} of {missed:,} missed mutants, with {cases}")
         report.seconds = time.monotonic() - began
@@ -77,16 +85,28 @@ def list_mutants(options: RunOptions, bar: Progress) -> tuple[list[Outcome], dic
     selection = Selection(options.tests, options.mutants)
     with _clean_run(options, bar, listing=True) as (_, clean, _):
         selection.choose(clean)
-    chosen = selection.in_shard(selection.sampled(selection.chosen))
+    chosen = selection.in_shard(selection.sampled([*selection.chosen, *selection.unscored]))
     bar.say("Audit of the clean run", audit(clean, chosen, jobs=options.means.workers, schemata=options.means.schemata))
     bar.say("Left out", [selection.unlaunched_note] if selection.unlaunched_note else [])
     return [unjudged(target, Verdict.NOT_RUN) for target in chosen], selection.files
 
 
+@again_if_asked
+def run_stress(tests: Tests, choice: Choice, means: Means, bar: Progress) -> StressReport:
+    began = time.monotonic()
+    # A test that is red may have met a fault of its kernel's, which is a finding.
+    with workers(dataclasses.replace(tests, skip_red=True), means, operators=(), quick=True) as (pool, folder):
+        runner = CleanRunner(pool, folder, bar, explore=False, skip_red=True)
+        report = stress(tests, choice, runner, pool, began + (means.max_time or math.inf), bar)
+    report.seconds = time.monotonic() - began
+    return report
+
+
 @contextlib.contextmanager
 def _clean_run(options: RunOptions, bar: Progress, listing: bool = False) -> Iterator[tuple[Pool, CleanRun, Path]]:
     started = time.time_ns()
-    with workers(options.tests, options.means, options.mutants.planted, listing) as (pool, folder):
+    wanted = options.planted, listing, options.rules.quick, options.mutants.kernels
+    with workers(options.tests, options.means, *wanted) as (pool, folder):
         runner = CleanRunner(pool, folder, bar, explore=options.rules.gate, skip_red=options.tests.skip_red)
         record = LaunchRecord(options.tests, runner.tests, folder, started)
         yield pool, _run_clean(options.mutants.changes, runner, record), folder

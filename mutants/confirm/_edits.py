@@ -33,10 +33,12 @@ class HandEdit:
     old: str
     new: str
     needs: str = ""
-    """The function that `new` calls and the program lacks: `nudged`, or `plain_add` and its kin."""
+    """The function that `new` calls and the program lacks: `nudged`, `half_rounded`, or `plain_add` and its kin."""
     setting: str = ""
     """How `kernels` are built, in the report's words, where the text stays as it is."""
     kernels: tuple[str, ...] = ()
+    jitted: str = ""
+    """The Triton function that it lies in, if it does."""
 
     def __str__(self) -> str:
         old, new = (" ".join(text.split()) for text in (self.old, self.new))
@@ -60,6 +62,8 @@ def edit_for(outcome: Outcome, text: str) -> HandEdit:
         new, needs = _nudged(old, new, text[max(start - _TARGET_CHARACTERS, 0) : start]), "nudged"
     elif mutant.operator == "atomic" and new.startswith("plain_"):
         needs = new
+    elif mutant.operator in ("half", "accumulator"):
+        needs = "half_rounded"
     elif mutant.operator == "constant" and _FIELD.search(old):
         new = _shifted(old, new, mutant.description)
     elif _FOR_THE_PERCENT_OPERATOR.search(text) and " % (int)(sizeof(" in new:
@@ -100,12 +104,14 @@ def _in_triton(outcome: Outcome, text: str, code: list[ast.AST]) -> HandEdit:
     if mutant.description in _SETTINGS:
         line_end = text.index("\n", start)
         marked = f"{text[:line_end]}  # {MARK}{text[line_end:]}"
-        return HandEdit(file, marked, old, old, setting=mutant.description, kernels=outcome.kernels)
+        return HandEdit(
+            file, marked, old, old, setting=mutant.description, kernels=outcome.kernels, jitted=mutant.function
+        )
     if mutant.operator == "epsilon":
         store = next(node for node in code if isinstance(node, ast.Call))
         pointer = [*store.args, *(keyword.value for keyword in store.keywords if keyword.arg == "pointer")][0]
         new, more = f"nudged({old}, {ast.unparse(pointer)})", f"\nfrom {__package__}.nudged_triton import nudged\n"
-    return HandEdit(file, text[:start] + new + text[end:] + more, old, new)
+    return HandEdit(file, text[:start] + new + text[end:] + more, old, new, jitted=mutant.function)
 
 
 def breaking(outcome: Outcome, text: str) -> HandEdit:

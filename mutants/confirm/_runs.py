@@ -55,6 +55,11 @@ class ProcessLimits:
     def times(self, factor: float) -> "ProcessLimits":
         return ProcessLimits(self.cpu_seconds * factor, self.seconds * factor, self.memory)
 
+    def plus(self, other: "ProcessLimits") -> "ProcessLimits":
+        return ProcessLimits(
+            self.cpu_seconds + other.cpu_seconds, self.seconds + other.seconds, self.memory + other.memory
+        )
+
 
 @dataclass(frozen=True)
 class Way:
@@ -68,6 +73,8 @@ class Way:
     to_the_end: bool = False
     """A failure does not stop it."""
     stop_at_finding: bool = False
+    screened: bool = False
+    """A launch reaches the device only if a checker has passed it."""
     fill: int = 0
     """glibc's MALLOC_PERTURB_, which decides what new memory holds."""
 
@@ -88,6 +95,8 @@ class PytestRun:
     failed: dict[str, str] = field(default_factory=dict)
     finding: str = ""
     """What a checker objected to."""
+    unscreened: str = ""
+    """Why some launch could not be put to a checker."""
     copies_read: list[str] = field(default_factory=list)
     """Files by the report's names, as is `originals_read`. Only a run with no edit notes them."""
     originals_read: list[str] = field(default_factory=list)
@@ -113,6 +122,8 @@ class CopyRunner:
         modules = (path for paths in files.values() for path in paths if path.suffix == ".py")
         self._has_triton = any(b"triton" in path.read_bytes() for path in modules)
         self._idle: queue.SimpleQueue[ScratchCopy] = queue.SimpleQueue()
+        self.triton_cache = folder / "triton"
+        """That of the runs with no edit."""
         self.cancelled = threading.Event()
         self.cpu_seconds: list[float] = []
         """Of each run that was not found in the store."""
@@ -152,6 +163,7 @@ class CopyRunner:
         ):
             scratch = Path(name)
             (scratch / "job").write_text(json.dumps(self._job(copy, scratch, way, edit, limits)))
+            self._share_compiled(scratch / "triton", edit)
             with (scratch / "log").open("wb") as log:
                 process = subprocess.Popen(
                     [sys.executable, "-P", _HERE / "startup.py", scratch / "job"],
@@ -185,19 +197,35 @@ class CopyRunner:
         self.cpu_seconds.append(run.cpu_seconds)
         return run
 
+    def _share_compiled(self, cache: Path, edit: HandEdit | None) -> None:
+        """As a person's would, an edit's run finds what Triton compiled for the control.
+
+        Triton's keys miss some of what a kernel calls, so it is not shown an entry that holds the edited function.
+        """
+        (controls := self.triton_cache).mkdir(exist_ok=True)
+        if edit is None:
+            cache.symlink_to(controls)
+            return
+        cache.mkdir()
+        for entry in controls.iterdir():
+            if not any(edit.jitted in source.read_text() for source in entry.glob("*.source")):
+                (cache / entry.name).symlink_to(entry)
+
     def _job(
         self, copy: ScratchCopy, scratch: Path, way: Way, edit: HandEdit | None, limits: ProcessLimits
     ) -> dict[str, Any]:
         tests = self._tests
         stop = ["--maxfail=0", "--continue-on-collection-errors"] if way.to_the_end else ["-x"]
         # A package's tests have their import name only where they are installed.
-        chosen = tests.selection if tests.project.package else [_redirected(word, copy) for word in tests.selection]
+        chosen = tests.selection if tests.project.package else [redirected(word, copy) for word in tests.selection]
         ours = ["-p", _DEVICE_PLUGIN, "-o", f"cache_dir={scratch / 'pytest'}", "-q", "--tb=no", "--color=no"]
+        scope = [copy.of(path) for path in (tests.scope.root, *tests.scope.include)]
         return {
             "arguments": [*chosen, *tests.series_arguments, *ours, *stop],
             "copies": {str(root): str(copy.of(root)) for root in self._roots},
             "watched": [] if edit else [path.name for paths in self._files.values() for path in paths],
             "builds": (edit.needs, edit.setting, edit.kernels) if edit and (edit.needs or edit.setting) else None,
+            "screened": way.screened and (str(scope[0]), list(map(str, scope[1:]))),
             "pinned": self._has_triton,
             "red": way.red,
             "only": way.only,
@@ -208,7 +236,7 @@ class CopyRunner:
 
     def _environment(self, copy: ScratchCopy, scratch: Path, way: Way) -> dict[str, str]:
         environment = dict.fromkeys(_ONE_THREAD, "1") | {
-            name: value if name in _NOT_REDIRECTED else _redirected(value, copy) for name, value in os.environ.items()
+            name: value if name in _NOT_REDIRECTED else redirected(value, copy) for name, value in os.environ.items()
         }
         environment |= {
             VARIABLE: way.device,
@@ -218,9 +246,10 @@ class CopyRunner:
             "POCL_CACHE_DIR": str(scratch / "pocl"),
             # CuPy finds a kernel by its text and options, and so would miss the edit of a header.
             "CUPY_CACHE_DIR": str(scratch / "cupy"),
-            "TRITON_CACHE_DIR": str(scratch / "triton"),
+            # Resolved, since its entries name each other by their paths.
+            "TRITON_CACHE_DIR": str((scratch / "triton").resolve()),
         }
-        if way.device != self._tests.device:
+        if way.device != self._tests.device or way.screened:
             environment.pop("KERNELBITE_SIM_SKIP", None)
             environment["OCLGRIND_BUILD_OPTIONS"] = _AS_WRITTEN
         return environment | ({"MALLOC_PERTURB_": str(way.fill)} if way.fill else {})
@@ -254,7 +283,7 @@ class CopyRunner:
         return stop, ended[2], most
 
 
-def _redirected(text: str, copy: ScratchCopy) -> str:
+def redirected(text: str, copy: ScratchCopy) -> str:
     """An argument or a variable's value, with each absolute path in it leading into the copy."""
 
     def moved(match: re.Match[str]) -> str:

@@ -1,5 +1,6 @@
 """The engine's verdicts beside those that come of making each edit by hand."""
 
+import contextlib
 import dataclasses
 import enum
 import hashlib
@@ -8,13 +9,14 @@ import re
 import sys
 import tempfile
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
 from kernelbite.core.errors import KernelbiteError
 from kernelbite.devices.registry import get_device
+from kernelbite.mutants.confirm._compiled import BuildRunner
 from kernelbite.mutants.confirm._edits import HandEdit, NoEdit, breaking, edit_for
 from kernelbite.mutants.confirm._runs import CopyRunner, ProcessLimits, PytestRun, Way
 from kernelbite.mutants.model.report import Report
@@ -24,16 +26,14 @@ from kernelbite.mutants.reports.source import is_pseudo
 
 _UNSCORED = (Verdict.NOT_RUN, Verdict.INVALID)
 _SPEC = re.compile(r"(?:^|, )((?:cuda|opencl):\d+|cuda-sim|oclgrind)\b")
-_BY_ARCHITECTURE = re.compile(
-    r"__CUDA_ARCH|__NV_|cl_(nv|amd|intel)_|__AMD|__GPU__"
-    r"|target_info|current_target|capability|tensor_descriptor|TensorDescriptor|warp_specialize"
-)
+_BY_ARCHITECTURE = re.compile(r"__CUDA_ARCH|__NV_|cl_(nv|amd|intel)_|__AMD|__GPU__")
 _FILLS = (0xFF, 0x5A)
 """New memory then holds zeros, and then garbage."""
 _PATIENCE = 5
 """How many times longer a run may take when a disagreement hangs on it."""
 _CHECKER_LIMITS = ProcessLimits(cpu_seconds=60, seconds=600)
 _TESTS_CHECKED = 3
+KEPT_OFF = "detected by the checker, before the GPU"
 
 
 class Agreement(enum.Enum):
@@ -90,26 +90,31 @@ def confirm(
 ) -> Confirmation:
     """Try `outcomes`, or all of the report's. `tests` says which tests, and where; `store` keeps the runs."""
     outcomes = report.outcomes if outcomes is None else outcomes
+    checks = []
+    with oracle_for(report, tests, outcomes, store) as oracle:
+        pool = ThreadPoolExecutor(workers)
+        try:
+            for check in pool.map(oracle.check, outcomes):
+                checks.append(check)
+                done()
+        finally:
+            oracle.runner.cancelled.set()
+            pool.shutdown(cancel_futures=True)
+    return Confirmation(checks, oracle.runner.cpu_seconds)
+
+
+@contextlib.contextmanager
+def oracle_for(report: Report, tests: Tests, outcomes: Sequence[Outcome], store: Path | None) -> Iterator["_Oracle"]:
     names = {outcome.mutant.place.file for outcome in outcomes} & report.files.keys()
     found = {name: _find(name, report.files[name], tests) for name in sorted(names)}
     roots = sorted({tests.project.root.resolve(), *(root for places in found.values() for root in places.values())})
     files = {name: list(places) for name, places in found.items() if places}
-    checks = []
     try:
         with tempfile.TemporaryDirectory(prefix="kernelbite-", ignore_cleanup_errors=True) as folder:
-            runner = CopyRunner(tests, roots, files, Path(folder).resolve(), store)
-            oracle = _Oracle(report, tests, runner, set(files))
-            pool = ThreadPoolExecutor(workers)
-            try:
-                for check in pool.map(oracle.check, outcomes):
-                    checks.append(check)
-                    done()
-            finally:
-                runner.cancelled.set()
-                pool.shutdown(cancel_futures=True)
+            runner = BuildRunner if report.compiled else CopyRunner
+            yield _Oracle(report, tests, runner(tests, roots, files, Path(folder).resolve(), store), set(files))
     except OSError as error:
         raise KernelbiteError(f"cannot work on a copy of {tests.project.root}: {error}") from None
-    return Confirmation(checks, runner.cpu_seconds)
 
 
 def _find(name: str, text: str, tests: Tests) -> dict[Path, Path]:
@@ -132,7 +137,7 @@ def _find(name: str, text: str, tests: Tests) -> dict[Path, Path]:
 
 class _Oracle:
     def __init__(self, report: Report, tests: Tests, runner: CopyRunner, found: set[str]) -> None:
-        self._report, self._tests, self._runner, self._found = report, tests, runner, found
+        self._report, self._tests, self.runner, self._found = report, tests, runner, found
         specs = _SPEC.findall(report.device) or [tests.device]
         self._on_gpu = any(spec.startswith("cuda:") or get_device(spec).kind == "gpu" for spec in specs)
         self._checkers = sorted({"cuda-sim" if spec.startswith("cuda") else "oclgrind" for spec in specs})
@@ -182,7 +187,7 @@ class _Oracle:
     def _without_edit(self, way: Way, limits: ProcessLimits) -> PytestRun:
         with self._lock:
             if way not in self._unedited:
-                self._unedited[way] = self._runner.run(way, None, limits)
+                self._unedited[way] = self.runner.run(way, None, limits)
             return self._unedited[way]
 
     def _why_not_loaded(self, file: str, outcome: Outcome) -> str:
@@ -194,12 +199,12 @@ class _Oracle:
         # A compiler opens a header unseen. It has the copy if breaking the copy fails the tests.
         reached = (one for one in self._report.outcomes if one.mutant.place.file == file and one.reached_by)
         broken = breaking(next(reached, outcome), self._report.files[file])
-        fails = self._runner.run(self._plainly, broken, control.limits).ending
+        fails = self.runner.run(self._plainly, broken, control.limits).ending
         return "" if fails else f"the tests pass with the copy of {file} broken, so they do not load it"
 
     def _on_a_cpu(self, outcome: Outcome, edit: HandEdit) -> tuple[Agreement, str]:
         limits = self._control().limits
-        run = self._runner.run(self._plainly, edit, limits)
+        run = self.runner.run(self._plainly, edit, limits)
         if _agrees(outcome, run):
             return Agreement.AGREED, _told(run)
         if not run.builds or outcome.verdict is Verdict.INVALID:
@@ -210,7 +215,7 @@ class _Oracle:
             if objection and not outcome.by_tests:
                 return Agreement.AGREED, f"detected by the checker alone: {objection}"
         for fill in _FILLS:
-            again = self._runner.run(dataclasses.replace(self._plainly, fill=fill), edit, limits.times(_PATIENCE))
+            again = self.runner.run(dataclasses.replace(self._plainly, fill=fill), edit, limits.times(_PATIENCE))
             if _agrees(outcome, again) and run.ending == "it hung":
                 return Agreement.AGREED, f"{_told(again)}, slowly"
             if _agrees(outcome, again):
@@ -239,7 +244,7 @@ class _Oracle:
             if control.stopped or control.finding or not control.passed:
                 why = f"with no edit, {control.finding or control.ending or 'no test passes there'}"
                 continue
-            run = self._runner.run(way, edit, control.limits)
+            run = self.runner.run(way, edit, control.limits)
             if run.finding or run.stopped or way is whole:
                 return run.finding or (run.ending if run.stopped else "")
         if not outcome.by_tests:
@@ -247,7 +252,26 @@ class _Oracle:
         return ""
 
     def _on_a_gpu(self, outcome: Outcome, edit: HandEdit) -> tuple[Agreement, str]:
-        """An edit has no loop budgets, so the GPU gets only what has passed every test on a checker."""
+        """An edit has no loop budgets, so the GPU gets only launches that a checker has passed."""
+        # Triton's tests need torch, which the simulator serves only in some releases. Their launches are all seen.
+        if self._report.compiled:
+            self._require_one_source()
+        elif not edit.jitted and (failure := self._on_a_simulator(outcome, edit)):
+            return Agreement.AGREED, failure
+        way, limits = dataclasses.replace(self._plainly, screened=True), self._control().limits.times(_PATIENCE)
+        control = self._without_edit(way, limits.plus(_CHECKER_LIMITS))
+        if (why := control.ending or control.finding) or control.unscreened:
+            raise NoEdit(control.unscreened or f"its launches must pass a checker, and with no edit {why}")
+        run = self.runner.run(way, edit, limits.plus(control.limits))
+        if run.unscreened:
+            raise NoEdit(run.unscreened)
+        if run.finding and not (run.ending and _agrees(outcome, run)):
+            raise NoEdit(f"it is not safe on a GPU: {run.finding}")
+        told = f"{KEPT_OFF}: {run.finding}" if run.finding else _told(run)
+        return Agreement.AGREED if _agrees(outcome, run) else Agreement.DISAGREED, told
+
+    def _on_a_simulator(self, outcome: Outcome, edit: HandEdit) -> str:
+        """How the tests fail there, if that bears out the verdict. Nothing if they all pass."""
         if len(self._checkers) > 1:
             raise NoEdit("before a GPU it must pass a checker, and none runs both CUDA and OpenCL")
         way, control = Way(self._checkers[0], self._red), self._control()
@@ -258,17 +282,21 @@ class _Oracle:
         if simulated.ending or simulated.passed.keys() != control.passed.keys():
             why = simulated.ending or "some of them are skipped"
             raise NoEdit(f"before a GPU it must pass the tests on {way.device}, where with no edit {why}")
-        run = self._runner.run(way, edit, simulated.limits)
+        run = self.runner.run(way, edit, simulated.limits)
         if run.ending and _agrees(outcome, run):
-            return Agreement.AGREED, f"on {way.device}, {_told(run)}"
+            return f"on {way.device}, {_told(run)}"
         if run.ending or run.passed.keys() != control.passed.keys():
             raise NoEdit(f"it is not safe on a GPU: on {way.device}, {run.ending or 'tests are skipped'}")
         if outcome.verdict in (Verdict.TIMEOUT, Verdict.CRASHED):
             raise NoEdit(f"it passes on {way.device}, and what hung or crashed once is not run on a GPU again")
+        self._require_one_source()
+        return ""
+
+    def _require_one_source(self) -> None:
         if any(map(_BY_ARCHITECTURE.search, self._report.files.values())):
-            raise NoEdit(f"it is not safe on a GPU, for which the source is not the one that {way.device} passed")
-        run = self._runner.run(self._plainly, edit, control.limits.times(_PATIENCE))
-        return Agreement.AGREED if _agrees(outcome, run) else Agreement.DISAGREED, _told(run)
+            raise NoEdit(
+                f"it is not safe on a GPU, for which the source is not the one that {self._checkers[0]} passed"
+            )
 
 
 def _agrees(outcome: Outcome, run: PytestRun) -> bool:

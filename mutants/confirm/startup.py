@@ -109,11 +109,16 @@ def main() -> int:
     opened: set[str] = set()
     if job["watched"]:
         _watch(job["watched"], opened)
+    screening = None
+    if job["screened"]:  # before the builds are changed, so that it sees them as the device does
+        from kernelbite.mutants.confirm._screening import Screening
+
+        screening = Screening(Path(sys.argv[1]).parent, *job["screened"])
     if job["builds"]:
         from kernelbite.mutants.confirm._builds import Builds
 
         Builds(*job["builds"]).install()
-    if job["pinned"]:  # as in the engine's run. A GPU must not time settings that no checker has seen
+    if job["pinned"]:  # as in the engine's run
         from kernelbite.core.imports import when_imported
 
         when_imported("triton", lambda: importlib.import_module("kernelbite.devices.triton.tuning").pin())
@@ -127,6 +132,8 @@ def main() -> int:
         sources = (getattr(module, "__dict__", {}).get("__file__") for module in list(sys.modules.values()))
         opened.update(os.path.realpath(file) for file in sources if file and Path(file).name in job["watched"])
     seen = {"passed": witness.passed, "failed": witness.failed, "finding": witness.finding, "opened": sorted(opened)}
+    if screening:
+        seen |= {"unscreened": screening.unscreened, "finding": screening.finding or witness.finding}
     Path(job["record"]).write_text(json.dumps(seen))
     return status
 

@@ -10,10 +10,13 @@ class Ties:
         """`tests` are in the runner's order."""
         self._modules = {test.id: test.module for test in tests.values()}
         self.position = {test: number for number, test in enumerate(tests)}
-        leaving = sorted((run for run in runs if run.leaves), key=lambda run: self.position[run.test])
+        runs = list(runs)
+        self.names = {name for run in runs for name in run.leaves.keys() - run.resets}
+        leaving = sorted(
+            (run for run in runs if self.names & run.leaves.keys()), key=lambda run: self.position[run.test]
+        )
         self._leaving = dict.fromkeys(run.test for run in leaving)
-        self.names = {name for run in leaving for name in run.leaves}
-        self.all = any(far for run in leaving for far in run.leaves.values())
+        self.all = any(far for run in leaving for name, far in run.leaves.items() if name in self.names)
         """Something is left that tests of any module can meet."""
         self._tied = {self._modules[test] for test in self._leaving}
 

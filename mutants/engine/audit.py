@@ -1,32 +1,36 @@
 """What the clean run alone says of a test suite."""
 
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 
 from kernelbite.core.words import count, some
 from kernelbite.mutants.engine.clean_run import CleanRun, Target
+from kernelbite.mutants.engine.gaps import KINDS, WORTH_A_LINE, Gaps, Weighed
+from kernelbite.mutants.model.given import Lack
 from kernelbite.mutants.model.names import short_names
 
-_CONSTANTS_SHOWN = 8
+_GAPS_SHOWN = 6
+_KERNELS_IN_A_LINE = 3
+_CONSTANTS_FIRST, _CONSTANTS_SHOWN = 3, 8
+_USUAL = 0.25
+"""An input that is constant in fewer of its tests than this is likely to be so on purpose."""
 
 
 def audit(clean: CleanRun, targets: Sequence[Target], *, jobs: int, schemata: bool) -> list[str]:
-    """Lines for the reader, before any of `targets` is tried."""
+    """Lines for the reader, before any of `targets` is tried. The inputs that the tests lack come first."""
     functions: dict[str, list[str]] = defaultdict(list)
     for test in clean.runs:
         functions[clean.tests[test].function].append(test)
     names = short_names(functions)
     launched = Counter(kernel for run in clean.runs.values() for kernel in {key[1] for key in run.usage.probes})
     built = {kernel for program in clean.programs.values() for kernel in program.parameters}
-    lines = [f"{count(len(launched), 'kernel')} seen in {count(len(clean.programs), 'program')}: {some(launched, 12)}"]
+    lines = _lacking(clean, launched, {names[function]: tests for function, tests in functions.items()})
+    seen = f"{count(len(launched), 'kernel')} seen in {count(len(clean.programs), 'program')}"
+    lines.append(f"{seen}: {some(launched, 12)}")
     if unused := built - launched.keys():
         lines.append(f"{count(len(unused), 'kernel')} built and never launched: {some(unused, 12)}")
     if idle := [names[f] for f, tests in functions.items() if not any(clean.runs[t].usage.launches for t in tests)]:
         lines.append(f"no kernel is launched by {count(len(idle), 'test')}: {some(idle, 6)}")
-    constants = _constant_inputs(clean, {names[function]: tests for function, tests in functions.items()})
-    lines += constants[:_CONSTANTS_SHOWN]
-    if more := constants[_CONSTANTS_SHOWN:]:
-        lines.append(f"constant input: {len(more):,} more")
     if foreign := clean.observations.foreign:
         lines.append(unhooked(foreign))
     least, most = (_duration(seconds / jobs) for seconds in _seconds(clean, targets, schemata))
@@ -39,21 +43,70 @@ def unhooked(foreign: set[str]) -> str:
     return f"these kernels cannot be hooked, and are no part of the score: {some(foreign, 12, '; ')}"
 
 
-def _constant_inputs(clean: CleanRun, functions: dict[str, list[str]]) -> list[str]:
-    """Inputs that are constant in every launch of a test function."""
-    found: dict[tuple[str, str, str], list[str]] = defaultdict(list)
+def _lacking(clean: CleanRun, launched: Counter[str], functions: dict[str, list[str]]) -> list[str]:
+    """A line for each kind of input that matters most, however many kernels lack it, and one for the other kinds."""
+    gaps, by_lack = Gaps(clean), defaultdict(list)
+    for kernel, _ in launched.most_common():
+        for one in gaps.of(kernel, tuple(clean.runs)):
+            by_lack[one.gap.lack].append(one)
+    kinds = sorted(
+        (sorted(found, key=lambda one: -one.weight) for found in by_lack.values()),
+        key=lambda found: (-found[0].weight, found[0].gap.lack.value),
+    )
+    telling = [[one for one in found if one.weight >= WORTH_A_LINE] for found in kinds]
+    lines = [_line(found[0].gap.lack, found) for found in telling if found][:_GAPS_SHOWN]
+    if others := [KINDS[found[0].gap.lack].heading for found in kinds[len(lines) :]]:
+        lines.append(f"less telling, of some input: {'; '.join(others)}")
+    zeros = {(one.kernel, *one.gap.parameters) for one in by_lack.get(Lack.OTHER_THAN_0, ())}
+    constants = _constant_inputs(clean, functions, zeros)
+    first = [line for share, line in constants[:_CONSTANTS_FIRST] if share >= _USUAL]
+    later = [line for _, line in constants[len(first) : _CONSTANTS_SHOWN]]
+    more = [f"constant input: {len(constants) - _CONSTANTS_SHOWN:,} more"] if constants[_CONSTANTS_SHOWN:] else []
+    return [*first, *lines, *later, *more]
+
+
+def _line(lack: Lack, found: list[Weighed]) -> str:
+    by_kernel = defaultdict(list)
+    for one in found:
+        by_kernel[one.kernel].append(one)
+    parts = [_in_kernel(each, in_full=not number) for number, each in enumerate(by_kernel.values())]
+    more = f"; and in {count(len(parts) - _KERNELS_IN_A_LINE, 'more kernel')}" if parts[_KERNELS_IN_A_LINE:] else ""
+    return f"{KINDS[lack].heading}: {'; '.join(parts[:_KERNELS_IN_A_LINE])}{more}"
+
+
+def _in_kernel(found: list[Weighed], *, in_full: bool) -> str:
+    def described(one: Weighed) -> str:
+        names, name = " and ".join(one.gap.parameters), next(iter(one.gap.parameters), "")
+        is_said = one.gap.lack in (Lack.OTHER_THAN_0, Lack.OTHER_THAN_1) or name not in one.given.ranges
+        return names if is_said or not in_full else f"{names} ({one.given.values_of(name)})"
+
+    first = found[0]
+    names = ", ".join(map(described, found[:3])) + (f" and {len(found) - 3:,} more" if found[3:] else "")
+    return f"{names}{' of ' if names else ''}{first.kernel}" + (f", which {first.why}" if in_full and first.why else "")
+
+
+def _constant_inputs(
+    clean: CleanRun, functions: dict[str, list[str]], said: Container[tuple[str, ...]]
+) -> list[tuple[float, str]]:
+    """Inputs that are constant in every launch of a test function, by the share of their tests in which that is so."""
+    having = Counter(key for run in clean.runs.values() for key in run.usage.inputs)
+    constant: dict[tuple[str, str, str], Counter[str]] = defaultdict(Counter)
     for function, tests in functions.items():
-        values: dict[tuple[str, str], set[str | None]] = defaultdict(set)
+        values: dict[tuple[str, str], list[set[str | None]]] = defaultdict(list)
         for test in tests:
             for key, seen in clean.runs[test].usage.inputs.items():
-                values[key] |= seen
-        for (kernel, parameter), seen in values.items():
-            if None not in seen:
-                found[kernel, parameter, some(map(str, seen), 3, " or ")].append(function)
-    return [
-        f"constant input: {parameter} of {kernel} is {value} in {some(tests, 3)}"
-        for (kernel, parameter, value), tests in sorted(found.items(), key=lambda item: (-len(item[1]), item[0]))
+                values[key].append(seen)
+        for key, each in values.items():
+            if None not in (seen := set().union(*each)) and key not in said:
+                constant[*key, some(map(str, seen), 3, " or ")][function] = len(each)
+    shares: dict[tuple[str, str, str], dict[str, float]] = defaultdict(dict)
+    for (kernel, parameter, value), cases in constant.items():
+        shares[parameter, value, some(cases, 3)][kernel] = cases.total() / having[kernel, parameter]
+    lines = [
+        (max(kernels.values()), f"constant input: {parameter} of {some(kernels, 3)} is {value} in {tests}")
+        for (parameter, value, tests), kernels in shares.items()
     ]
+    return sorted(lines, key=lambda pair: (-pair[0], pair[1]))
 
 
 def _seconds(clean: CleanRun, targets: Sequence[Target], schemata: bool) -> tuple[float, float]:

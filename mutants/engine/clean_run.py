@@ -3,11 +3,11 @@
 import functools
 from collections import defaultdict
 from collections.abc import Collection
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from kernelbite.mutants.engine._ties import Ties
-from kernelbite.mutants.engine.messages import CleanTest, Collected, Limits, Observations
+from kernelbite.mutants.engine.messages import CleanTest, Collected, Limits, Observations, Planting
 from kernelbite.mutants.languages.program import Program
 from kernelbite.mutants.model.mutant import Mutant
 from kernelbite.mutants.model.patch import Bug, Patch
@@ -41,6 +41,13 @@ class Target:
     former_id: str = ""
     specialised: bool = False
     """Its compiler leaves out what the tests' launches rule out, so that alone can make its code the same."""
+    key: str = ""
+    """That of its site, if it lies in compiled host code."""
+
+    @property
+    def is_in_a_kernel(self) -> bool:
+        """So a launch can be done with it and without, and its code can be compared."""
+        return self.patch is None and not self.key
 
     def is_in(self, kernels: Collection[str]) -> bool:
         """A template's name stands for all of its instances."""
@@ -78,7 +85,15 @@ class CleanRun:
     def limits(self, test: str) -> Limits:
         run = self.runs.get(test) or self.skipped[test]
         seconds, iterations = _LEAST_SECONDS + _SLACK * run.seconds, max(_LEAST_ITERATIONS, _SLACK * run.usage.peak)
-        return Limits(test, seconds, min(iterations, 2**31), max(run.usage.work, run.usage.bulk))
+        work = max(run.usage.work, run.usage.bulk)
+        return Limits(test, seconds, min(iterations, 2**31), work, raises=run.usage.raises)
+
+    def planting(self, target: Target | None) -> Planting:
+        """With no target, nothing is planted."""
+        seen = self.observations
+        faults = frozenset(finding for _, finding in seen.faults)
+        bare = Planting(mutant="", singly=frozenset(seen.singly), faults=faults)
+        return replace(bare, mutant=target.mutant.id, patch=target.patch, key=target.key) if target else bare
 
     def targets(self) -> dict[str, Target]:
         reaching: dict[tuple[str, str], list[tuple[str, set[int]]]] = defaultdict(list)
@@ -86,7 +101,8 @@ class CleanRun:
             for key, probes in run.usage.probes.items():
                 reaching[key].append((test, probes))
         targets: dict[str, Target] = {}
-        for digest, program in sorted(self.programs.items()):
+        refusals: dict[str, str] = {}
+        for digest, program in sorted(self._telling(reaching.keys() | self.observations.refused.keys()).items()):
             for site in program.sites.values():
                 target = targets.setdefault(site.mutant.id, Target(site.mutant, former_id=site.former_id))
                 target.kernels |= site.kernels
@@ -94,7 +110,13 @@ class CleanRun:
                 target.specialised |= program.specialised
                 target.forms.add((digest, site.kernels, site.number is None, site.risky))
                 target.needs_checker |= site.guards_memory and digest in self.observations.unchecked
-                for key in ((digest, kernel) for kernel in site.kernels):
+                if site.key:
+                    runs = (self.runs | self.skipped).items()
+                    target.tests += [test for test, run in runs if site.key in run.usage.passed]
+                    target.key, target.fresh = site.key, site.key in self.observations.at_import.passed
+                for key in ((digest, kernel) for kernel in site.kernels if not site.key):
+                    if key in self.observations.refused:
+                        refusals[site.mutant.id] = self.observations.refused[key]
                     if key in self.observations.unfaithful:
                         target.doubt = self.observations.unfaithful[key]
                         continue
@@ -102,7 +124,20 @@ class CleanRun:
                     target.fresh |= _reached(site.probes, self.observations.at_import.probes.get(key))
         for target in targets.values():
             self._settle_tests(target)
+            if not (target.tests or target.doubt) and (refusal := refusals.get(target.mutant.id)):
+                target.doubt = f"a launch that may reach it was skipped: {refusal}"
         return dict(sorted(targets.items(), key=lambda item: (item[1].mutant.place, item[0])))
+
+    def _telling(self, launched: Collection[tuple[str, str]]) -> dict[str, Program]:
+        """A kernel that was read before it had arguments gives way to its specialisations, which know their types."""
+        digests = {digest for digest, _ in launched}
+        kernels = {key: (*one.parameters, *one.files, *one.definitions()[:1]) for key, one in self.programs.items()}
+        known = {kernels[digest] for digest in digests & kernels.keys()}
+        return {
+            digest: program
+            for digest, program in self.programs.items()
+            if not program.specialised or digest in digests or kernels[digest] not in known
+        }
 
     def target_of(self, bug: Bug) -> Target:
         """A bug in a kernel meets the tests that launch its program; one in host code meets all."""
@@ -117,6 +152,8 @@ class CleanRun:
                 target.kernels |= kernels
                 target.fresh |= bool(self.observations.at_import.launches)
         self._settle_tests(target)
+        if not (holders or patch.host) and any(program.source.is_compiled for program in self.programs.values()):
+            target.doubt = "it lies in no kernel's files, and host code is not built again"
         named = [test for test in self.tests.values() if any(bug.mutant.id in mark.operators for mark in test.marks)]
         if named and all(test.id in self.skipped for test in named):
             target.doubt = self._why_skipped(named[0].id)

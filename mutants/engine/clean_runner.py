@@ -18,6 +18,7 @@ from kernelbite.mutants.languages.program import Program, load_program
 
 _FAILURES_SHOWN = 3
 _FAILURES_NAMED = 20
+_SETTINGS_SHOWN = 4
 
 
 class RedTests(KernelbiteError):
@@ -82,9 +83,13 @@ class CleanRunner:
             written={name for run in self._runs.values() for name in run.wrote} | self._observations.wrote_at_import,
         )
 
+    @property
+    def red(self) -> list[CleanTest]:
+        return [run for run in self._in_order() if run.failure]
+
     def finish(self) -> CleanRun:
         clean, notes = self.run(()), self._observations.notes
-        red = [run for run in self._in_order() if run.failure]
+        red = self.red
         notes.update(f"{run.test} was left out: {_why_red(run)}" for run in red[:_FAILURES_NAMED])
         if others := Counter(map(_why_red, red[_FAILURES_NAMED:])):
             notes.update(f"{count(number, 'more test')} left out: {why}" for why, number in others.items())
@@ -93,6 +98,7 @@ class CleanRunner:
         if marked := {clean.tests[test].function for test in clean.skipped if clean.tests[test].marks}:
             proved = {clean.tests[test].function for test in clean.runs.keys() - clean.skipped.keys()}
             notes.update(f"the bites mark of {test} is not proved: the test was skipped" for test in marked - proved)
+        notes.update(filter(None, itertools.starmap(_untried, self._observations.settings.items())))
         if tied := sum(map(clean.ties.binds, clean.runs)):
             notes.add(
                 f"{count(tied, 'test')} met each mutant in their order and in a clean process, which is slower, "
@@ -155,6 +161,18 @@ def _joined(earlier: Mapping[str, CleanTest], observed: CleanTest, plain: CleanT
         flaky=bool(observed.failure) != bool(plain.failure),
         leaves=before.leaves | observed.leaves,
         wrote=before.wrote | observed.wrote,
+    )
+
+
+def _untried(kernel: str, settings: Mapping[str, bool]) -> str:
+    chosen, others = ([one for one in settings if settings[one] is way] for way in (True, False))
+    return (
+        ""
+        if not others
+        else (
+            f"the autotuner of {kernel} is pinned to {some(chosen, _SETTINGS_SHOWN, '; ')}; "
+            f"{count(len(others), 'other setting')} never tried: {some(others, _SETTINGS_SHOWN, '; ')}"
+        )
     )
 
 

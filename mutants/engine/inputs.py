@@ -2,13 +2,14 @@
 
 import hashlib
 import os
+import stat
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
 from kernelbite.core.cache import is_cached_file
 from kernelbite.mutants.engine.clean_run import CleanRun
-from kernelbite.mutants.engine.installed import is_installed
+from kernelbite.mutants.engine.installed import is_installed, real_path
 from kernelbite.mutants.engine.originals import TEMPORARY
 
 _THE_SYSTEMS = ("/proc/", "/sys/", "/etc/")
@@ -36,7 +37,7 @@ class Inputs:
         def kept(names: Iterable[str]) -> Iterator[str]:
             for name in names:
                 if is_the_projects(name) and not name.startswith((TEMPORARY, f"{folder}{os.sep}")):
-                    real = os.path.realpath(name)
+                    real = real_path(name)
                     yield from [name] if real not in kernels or real in reads.modules else []
 
         names = {*kept(reads.files), *(VARIABLE + name for name in reads.variables)}
@@ -49,12 +50,12 @@ class Inputs:
     def touched_since(self, nanoseconds: int, but: Iterable[str]) -> list[str]:
         """The files that were written to after that time."""
         files = (name for name in (self.names | self.kernels).difference(but) if name.startswith(os.sep))
-        return sorted(name for name in files if not Path(name).is_dir() and _written_at(Path(name)) > nanoseconds)
+        return sorted(name for name in files if _is_file_written_after(name, nanoseconds))
 
 
 def is_the_projects(name: str) -> bool:
     is_device = name.startswith("/dev/") and not name.startswith("/dev/shm/")
-    return not (name.startswith(_THE_SYSTEMS) or is_device or is_cached_file(Path(name)))
+    return not (name.startswith(_THE_SYSTEMS) or is_device or is_cached_file(name))
 
 
 def stamps(names: Iterable[str]) -> dict[str, str]:
@@ -76,38 +77,42 @@ def _stamp(name: str) -> str:
     sign, rest = name[0], name[1:]
     if sign == VARIABLE:
         return digest(os.environ.get(rest))
-    path = Path(rest if sign in (PROBED, LISTED, TREE) else name)
     try:
         if sign == LISTED:
-            return digest(sorted(entry.name for entry in path.iterdir() if entry.name != "__pycache__"))
+            return digest(sorted(entry.name for entry in Path(rest).iterdir() if entry.name != "__pycache__"))
         if sign == TREE:
-            return digest([(str(file), _date(file)) for file in files_under(path)])
-        if not path.is_file():
-            return "there" if path.exists() else "missing"
+            return digest([(file, _date(file, _status(file))) for file in map(str, files_under(Path(rest)))])
+        status = _status(rest if sign == PROBED else name)
+        if status is None or not stat.S_ISREG(status.st_mode):
+            return "there" if status else "missing"
         if sign == PROBED:
-            return str(path.stat().st_size)
-        return _date(path) if is_installed(path) or path.stat().st_size > _LARGE_BYTES else digest(path.read_bytes())
+            return str(status.st_size)
+        by_date = is_installed(name) or status.st_size > _LARGE_BYTES
+        return _date(name, status) if by_date else digest(Path(name).read_bytes())
     except (OSError, ValueError):
         return "missing"
 
 
-def _date(path: Path) -> str:
-    status = _status(path)
-    return f"{status.st_size} {_written_at(path)}" if status else "missing"
+def _date(name: str, status: os.stat_result | None) -> str:
+    return f"{status.st_size} {_written_at(name, status)}" if status else "missing"
 
 
-def _written_at(path: Path) -> int:
+def _is_file_written_after(name: str, nanoseconds: int) -> bool:
+    status = _status(name)
+    return status is not None and not stat.S_ISDIR(status.st_mode) and _written_at(name, status) > nanoseconds
+
+
+def _written_at(name: str, status: os.stat_result) -> int:
     """A copy can keep a file's time of modification, and never that of its last change.
 
     But an installer that links one file into many environments moves that too.
     """
-    status = _status(path)
-    return 0 if status is None else status.st_mtime_ns if is_installed(path) else status.st_ctime_ns
+    return status.st_mtime_ns if is_installed(name) else status.st_ctime_ns
 
 
-def _status(path: Path) -> os.stat_result | None:
+def _status(name: str) -> os.stat_result | None:
     try:
-        return path.stat()
+        return os.stat(name)  # noqa: PTH116  (there are thousands)
     except (OSError, ValueError):
         return None
 

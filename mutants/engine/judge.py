@@ -1,5 +1,6 @@
 """Bringing mutants and tests together, and reading a verdict from what happened."""
 
+import dataclasses
 import hashlib
 import math
 import time
@@ -108,6 +109,11 @@ class Judge:
         test_run = self.test_runs(target).get(test) if self._clean.runs[test].usage.listens else plain
         return test_run is not None and test_run.result is not Result.UNSAFE
 
+    def is_blind(self, test: str) -> bool:
+        """It passes even if no kernel is run."""
+        trial = Trial(Planting(mutant="", idle=True), (self._clean.limits(test),))
+        return not self.out_of_time and self._pool.attempt(trial, pristine=True)[0][0].result is Result.PASSED
+
     def faults(self, target: Target) -> set[str]:
         """What was found in the unmutated kernels on the way."""
         ways: tuple[_Way, ...] = ("plain", "checked")
@@ -153,7 +159,7 @@ class Judge:
             done(target)
 
     def _compare(self, target: Target) -> bool:
-        if target.patch is not None or target.mutant.id in self._equivalent or self.out_of_time:
+        if not target.is_in_a_kernel or target.mutant.id in self._equivalent or self.out_of_time:
             return self.is_equivalent(target)
         if target.specialised and not target.tests:
             return False
@@ -215,19 +221,15 @@ class Judge:
         unmet = tuple(self._clean.limits(test) for test in tests if test not in known)
         if not unmet or any(known[test].ends(request.until) for test in tests if test in known):
             return []
-        planting = Planting(
-            mutant=target.mutant.id,
-            patch=target.patch,
-            nudge=request.nudge,
-            checked=way == "checked",
-            measured=way == "measured",
-            singly=frozenset(observations.singly),
-            faults=frozenset(finding for _, finding in observations.faults),
+        planting = dataclasses.replace(
+            self._clean.planting(target), nudge=request.nudge, checked=way == "checked", measured=way == "measured"
         )
         reset, fresh = observations.fixtures_launch, target.fresh
         trial = Trial(planting, unmet, until=request.until, reset_fixtures=reset, fresh=fresh, deadline=self.deadline)
         began = time.perf_counter()
-        test_runs = [] if self.out_of_time else self._referee.meet(trial, (frozenset(target.forms), target.patch))
+        test_runs = (
+            [] if self.out_of_time else self._referee.meet(trial, (frozenset(target.forms), target.patch, target.key))
+        )
         if way != "measured":
             self._seconds[target.mutant.id].append(time.perf_counter() - began)
         if len(test_runs) < len(unmet) and self.out_of_time:

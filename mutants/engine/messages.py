@@ -5,6 +5,7 @@ import math
 from dataclasses import KW_ONLY, dataclass, field, replace
 from pathlib import Path
 
+from kernelbite.mutants.model.given import Given
 from kernelbite.mutants.model.patch import Patch
 
 STOPPED = "stopped"
@@ -35,6 +36,12 @@ class Setup:
     scope: Scope
     listing: bool = field(default=False, kw_only=True)
     """No mutant will be run."""
+    quick: bool = field(default=False, kw_only=True)
+    """Few will be, and there is no audit."""
+    stressed: bool = field(default=False, kw_only=True)
+    """Tests will be run on harder inputs, so their random generators and their fresh memory are hooked."""
+    kernels: tuple[str, ...] = field(default=(), kw_only=True)
+    """If there are any, only their mutants will be."""
     folder: Path
     """The run's own temporary folder, where workers share their analyses."""
     schemata: bool
@@ -97,19 +104,32 @@ class Usage:
     """No loop made more iterations than this."""
     listens: bool = False
     """The test asserts on what a checker says."""
+    raises: bool = False
+    """A launch raised a fault, as a device assertion does. If the test passes, it expects that."""
     inputs: dict[tuple[str, str], set[str | None]] = field(default_factory=dict)
     """By kernel and parameter: each constant value that it had, and None if it was ever varied."""
+    given: dict[str, Given] = field(default_factory=dict)
+    """By kernel."""
     fed: int = 0
     """A checksum of all that the kernels were given to read."""
+    passed: set[str] = field(default_factory=set)
+    """The keys of the sites that were reached in compiled host code."""
+    compared: list[object] = field(default_factory=list)
+    """The records of the test's comparisons."""
 
     def add(self, other: "Usage") -> None:
+        self.compared += other.compared
         for key, values in other.inputs.items():
             self.inputs.setdefault(key, set()).update(values)
+        for kernel, given in other.given.items():
+            self.given[kernel] = given.joined(self.given[kernel]) if kernel in self.given else given
         for key, probes in other.probes.items():
             self.probes.setdefault(key, set()).update(probes)
         self.launches += other.launches
         self.fed += other.fed
+        self.passed |= other.passed
         self.listens |= other.listens
+        self.raises |= other.raises
         self.work += other.work
         self.bulk += other.bulk
         self.peak = max(self.peak, other.peak)
@@ -132,6 +152,8 @@ class CleanTest:
     """The files that it changed."""
     spent: bool = False
     """It passed the first time that its process ran it, and never again."""
+    resets: set[str] = field(default_factory=set)
+    """What it sets up anew before it uses it, so that it does not matter how another test has left it."""
 
 
 @dataclass
@@ -175,15 +197,25 @@ class Observations:
     identities: set[str] = field(default_factory=set)
     unchecked: set[str] = field(default_factory=set)
     """Programs on a device that hides races and reads out of bounds."""
+    older: set[str] = field(default_factory=set)
+    """Programs of hosts that are older than some operators, whose mutants are then scored only on request."""
+    unguarded: set[str] = field(default_factory=set)
+    """Programs on a device that a stray or hung kernel can take down."""
     singly: set[str] = field(default_factory=set)
     """Programs whose switched form cannot be trusted."""
     unfaithful: dict[tuple[str, str], str] = field(default_factory=dict)
     """Why no form of a kernel can be trusted, by program digest and kernel."""
+    refused: dict[tuple[str, str], str] = field(default_factory=dict)
+    """Why a simulator would not do some launch, by program digest and kernel."""
+    settings: dict[str, dict[str, bool]] = field(default_factory=dict)
+    """By kernel, the settings among which a tuner chooses, and whether each was ever chosen."""
     unsteady: set[str] = field(default_factory=set)
     """Programs that give other bits from one launch to the next."""
     faults: set[tuple[str, str]] = field(default_factory=set)
     """Each unmutated kernel that a guard band objects to, and the objection."""
     notes: set[str] = field(default_factory=set)
+    wrapped: set[tuple[Path, int]] = field(default_factory=set)
+    """The file and line of each call that handed a library snippets to wrap in a kernel."""
     at_import: Usage = field(default_factory=Usage)
     wrote_at_import: set[str] = field(default_factory=set)
     helpers: set[str] = field(default_factory=set)
@@ -200,17 +232,27 @@ class Observations:
     samples: dict[tuple[str, int], Sample] = field(default_factory=dict)
     """Of each kernel's first launches."""
 
+    def choose(self, kernel: str, settings: dict[str, bool]) -> None:
+        known = self.settings.setdefault(kernel, {})
+        known |= {setting: chosen or known.get(setting, False) for setting, chosen in settings.items()}
+
     def add(self, other: "Observations") -> None:
         self.samples |= other.samples
         self.devices.update(other.devices)
         self.names |= other.names
         self.identities |= other.identities
         self.unchecked |= other.unchecked
+        self.older |= other.older
+        self.unguarded |= other.unguarded
         self.singly |= other.singly
         self.unfaithful |= other.unfaithful
+        self.refused |= other.refused
+        for kernel, settings in other.settings.items():
+            self.choose(kernel, settings)
         self.unsteady |= other.unsteady
         self.faults |= other.faults
         self.notes |= other.notes
+        self.wrapped |= other.wrapped
         self.at_import = other.at_import
         self.wrote_at_import |= other.wrote_at_import
         self.helpers |= other.helpers
@@ -248,6 +290,8 @@ class Limits:
     work: int
     prepares: bool = False
     """It is run only for what it leaves to later tests."""
+    raises: bool = False
+    """It expects a fault, so a fault is left for it to judge."""
 
 
 class Until(enum.Enum):
@@ -264,6 +308,10 @@ class Planting:
 
     mutant: str
     patch: Patch | None = None
+    key: str = ""
+    """That of its site, if the mutant lies in compiled host code."""
+    idle: bool = False
+    """No kernel is run at all, to see whether a test can fail."""
     nudge: int = 0
     planted: bool = True
     """Off, it is a control: all is as it would be for the mutant, but for the bug itself."""
@@ -276,6 +324,10 @@ class Planting:
     singly: frozenset[str] = frozenset()
     faults: frozenset[str] = frozenset()
     """What guard bands say of the unmutated kernels, and so is no mutant's doing."""
+    asked: object = None
+    """What is to be done to the test's inputs. With it, what the test draws and compares is recorded."""
+    hardened: bool = False
+    """No kernel is known to be safe on these inputs, so every launch is treated as a risky mutant's."""
 
     @property
     def host_patch(self) -> Patch | None:
@@ -313,6 +365,11 @@ class Result(enum.Enum):
     INVALID = "invalid"
 
 
+@dataclass(frozen=True)
+class Poisoned:
+    """The record that a launch was given memory which nothing had written."""
+
+
 @dataclass
 class Seen:
     """What the launches of one test have shown in a trial."""
@@ -329,8 +386,11 @@ class Seen:
     """A launch has run between guard bands."""
     lost: bool = False
     """The process has lost the use of its device."""
+    records: list[object] = field(default_factory=list)
+    """What `Planting.asked` has called for."""
 
     def add(self, other: "Seen") -> None:
+        self.records += other.records
         self.stopped, self.objection = self.stopped or other.stopped, self.objection or other.objection
         self.fault, self.guarded = self.fault or other.fault, self.guarded or other.guarded
         self.change = None if self.change is None or other.change is None else max(self.change, other.change)
@@ -348,6 +408,7 @@ class TestRun:
     """Off, it took a checker, a guard band or a loop budget of ours to see the bug."""
     fault: str = ""
     """What a checker or a guard band says of the kernel with no mutant in it."""
+    records: tuple[object, ...] = ()
 
     @property
     def detects(self) -> bool:

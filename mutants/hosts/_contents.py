@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator, Mapping
+from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -42,6 +43,14 @@ def constant_inputs(
             yield parameter.name, None if any(raw) else "0"
 
 
+def number_of(argument: object, dtype: str) -> float | None:
+    """What a parameter of this type is passed by value, if that is one real number."""
+    raw = argument.tobytes() if isinstance(argument, np.generic | np.ndarray) else argument
+    if isinstance(raw, bytes) and len(raw) == (kind := dtype_named(dtype)).itemsize:
+        argument = np.frombuffer(raw, kind).item()
+    return float(argument) if isinstance(argument, float) else int(argument) if isinstance(argument, Integral) else None
+
+
 def same_bits(program: Program, launch: Launch, one: Contents, other: Contents) -> bool:
     """Any NaN equals any NaN: which operand's sign and payload it keeps is the compiler's choice."""
     return all(
@@ -59,13 +68,25 @@ def largest_change(program: Program, launch: Launch, sound: Contents, mutated: C
     return max((_change(*pair) for pair in _differing(program, launch, sound, mutated)), default=0.0)
 
 
+def has_untyped_buffers(program: Program, launch: Launch) -> bool:
+    """A compiled kernel's, whose bytes may be floats of any width. How much they have changed cannot be told."""
+    buffers = {argument for argument in launch.args if isinstance(argument, Memory)}
+    untyped = buffers - _stated_types(program, launch).keys()
+    return launch.source.is_compiled and program.untyped == "u1" and bool(untyped)
+
+
+def _stated_types(program: Program, launch: Launch) -> dict[Memory, str]:
+    buffers = ((given, argument) for given, argument in _arguments(program, launch) if isinstance(argument, Memory))
+    return {memory: given.dtype for given, memory in buffers if given.lanes or given.dtype != "u1"}
+
+
 def _differing(
     program: Program, launch: Launch, one: Contents, other: Contents
 ) -> Iterator[tuple[NDArray[Any], NDArray[Any]]]:
-    dtypes = {argument: given.dtype for given, argument in _arguments(program, launch) if isinstance(argument, Memory)}
+    dtypes = _stated_types(program, launch)
     for memory in one:
         if not same_bytes(one[memory], other[memory]):
-            dtype = dtypes.get(memory, "u1")
+            dtype = dtypes.get(memory, program.untyped)
             left, right = _typed(one[memory], dtype), _typed(other[memory], dtype)
             yield left, right
             yield one[memory][left.nbytes :], other[memory][left.nbytes :]  # the bytes after the last whole element

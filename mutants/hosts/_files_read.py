@@ -10,6 +10,8 @@ from pathlib import Path
 from types import FrameType
 from typing import Any
 
+from kernelbite.mutants.engine.installed import real_path
+
 _ENGINE = str(Path(__file__).parent.parent) + os.sep
 _HELPING = ("pathlib", "shutil", "codecs", "tokenize", "linecache")
 _DATA = (".pyc", ".so", ".npy", ".npz", ".csv", ".parquet", ".program", ".pth")
@@ -58,4 +60,4 @@ def _is_ours(frame: FrameType | None) -> bool:
 
 @functools.cache
 def _resolved(name: str) -> Path:
-    return Path(name).resolve()
+    return Path(real_path(name))

@@ -2,11 +2,10 @@
 
 import sys
 
-import numpy as np
-
+from kernelbite.conformance.compare.narrow import dtype_named
 from kernelbite.devices.device import Launch, Memory
 from kernelbite.mutants.engine.messages import Sample
-from kernelbite.mutants.hosts._contents import Contents
+from kernelbite.mutants.hosts._contents import Contents, number_of
 from kernelbite.mutants.hosts._snapshots import Snapshots
 from kernelbite.mutants.languages.program import Program
 
@@ -24,18 +23,12 @@ def keep_sample(samples: dict[tuple[str, int], Sample], program: Program, launch
     buffers = [(one, memory) for one, memory in given if isinstance(memory, Memory) and memory in shots.before]
     inputs = [_start(shots.before, memory, one.dtype) for one, memory in buffers if one.read]
     outputs = [_start(shots.after, memory, one.dtype) for one, memory in buffers if shots.has_changed(memory)]
-    scalars = []
-    for one, value in given:
-        raw = value.tobytes() if isinstance(value, np.generic) else value
-        if isinstance(raw, bytes) and len(raw) == np.dtype(one.dtype).itemsize:
-            scalars.append(np.frombuffer(raw, one.dtype).item())
-        elif isinstance(value, int | float | np.integer):
-            scalars.append(float(value) if isinstance(value, float) else int(value))
+    scalars = [number for one, value in given if (number := number_of(value, one.dtype)) is not None]
     if inputs and outputs and all(size for _, _, size in (*inputs, *outputs)):
         samples[free[0]] = Sample(tuple(inputs), tuple(outputs), tuple(scalars))
 
 
 def _start(contents: Contents, memory: Memory, dtype: str) -> tuple[str, bytes, int]:
-    itemsize = np.dtype(dtype).itemsize
+    itemsize = dtype_named(dtype).itemsize
     size = contents[memory].size // itemsize
     return dtype, contents[memory][: min(size * itemsize, _BYTES)].tobytes(), size

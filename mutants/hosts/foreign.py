@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from kernelbite.core.imports import when_imported
+from kernelbite.devices.nvcc.compiles import MARKER
 
 # The module, the class in it if any, the function, and what to call its kernels.
 _MAKERS = (
@@ -20,6 +21,7 @@ _MAKERS = (
     ("cupyx.jit", "", "rawkernel", "cupyx.jit"),
 )
 _FRAMEWORKS = ("torch", "torchvision", "torchaudio", "triton", "cupy", "cupyx", "cupy_backends", "jaxlib", "nvidia")
+_LEFT_ALONE = {*_FRAMEWORKS, *sys.stdlib_module_names, "numpy", "scipy", "pandas", "pyopencl"}
 _DEVICE_SECTIONS = (".nv_fatbin", ".hip_fatbin")
 
 _named: set[str] = set()
@@ -29,6 +31,10 @@ _explained: dict[str, str | None] = {}
 def report(kernel: str) -> None:
     """A hooked library has launched a kernel that cannot be mutated."""
     _named.add(kernel)
+
+
+def reported() -> frozenset[str]:
+    return frozenset(_named)
 
 
 def explain(maker: str, words: str | None) -> None:
@@ -74,7 +80,7 @@ class Foreign:
             for name, module in list(sys.modules.items())
             if isinstance(file := getattr(module, "__dict__", {}).get("__file__"), str)
             and file.endswith(tuple(importlib.machinery.EXTENSION_SUFFIXES))
-            and name.partition(".")[0] not in _FRAMEWORKS
+            and name.partition(".")[0] not in _LEFT_ALONE
         }
         maps = Path("/proc/self/maps")
         mapped = {line.split(maxsplit=5)[-1] for line in maps.read_text().splitlines()} if maps.exists() else set()
@@ -84,6 +90,7 @@ class Foreign:
 
 @functools.cache
 def _has_device_code(library: Path) -> bool:
+    """Other than what our nvcc has built, which is hooked."""
     from elftools.common.exceptions import ELFError
     from elftools.elf.elffile import ELFFile
 
@@ -91,6 +98,7 @@ def _has_device_code(library: Path) -> bool:
         with library.open("rb") as file:
             elf = ELFFile(file)
             names = elf.get_section(elf.get_shstrndx()).data().split(b"\0")
+            sections = [elf.get_section_by_name(name) for name in _DEVICE_SECTIONS if name.encode() in names]
+            return any(MARKER.encode() not in section.data() for section in sections)
     except (OSError, ELFError):  # not a Linux library
         return False
-    return any(section.encode() in names for section in _DEVICE_SECTIONS)

@@ -1,6 +1,7 @@
 """The interface to a library that builds and launches kernels."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Iterable
 from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Protocol
@@ -15,12 +16,20 @@ class Claims(Protocol):
 
     notes: set[str]
     """For the report. A host names here each kernel that it sees and cannot mutate."""
+    settings: dict[str, dict[str, bool]]
+    """For the report too. By kernel, the settings among which an autotuner chooses, and whether each was chosen."""
 
-    def claim(self, text: str) -> bool:
-        """Call it where the library is asked to build `text`. Is it the user's, and so to be mutated?"""
+    def claim(self, text: str, *, older: bool = False) -> bool:
+        """Call it where the library is asked to build `text`. Is it the user's, and so to be mutated?
+
+        A host is `older` if projects were judged through it before there were the operators in `LATER`.
+        """
 
     def owns(self, path: Path, package: str) -> bool:
         """The same, for a kernel that is known to lie in the file `path` of `package`."""
+
+    def suggest(self, text: str, paths: Iterable[Path]) -> None:
+        """For a text that is the user's by `owns`: the files that may spell it, the likeliest first."""
 
     def mark(self, snippet: str) -> str:
         """Call it where the library is handed code to wrap in a kernel, and hand on the result."""
@@ -71,6 +80,9 @@ class Host(ABC):
     @abstractmethod
     def install(self, hooks: Connection) -> None:
         """Hook the library, once in a process."""
+
+    def tidy(self) -> None:  # noqa: B027
+        """Called between tests: let go of the buffers that have been freed, and of what launches left in them."""
 
     def out_of_sight(self, package: str) -> str:
         """A note on the kernels of one of `packages` that stay unmutated even with `--include`, if there are any."""

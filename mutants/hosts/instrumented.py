@@ -26,6 +26,9 @@ class Interceptor(Protocol):
     def missed(self, device: Device, launch: Launch, why: str) -> None:
         """A launch that nothing can stand in for goes to the device as it is, so its test can judge no mutant."""
 
+    def passes(self, key: str) -> bool:
+        """Compiled host code has come to the site with that key. Is its mutant to be taken?"""
+
 
 class Interrupted(BaseException):
     """Ends the test at hand. It is no `Exception`, so that neither a test nor Hypothesis swallows it."""

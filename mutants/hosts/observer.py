@@ -12,17 +12,19 @@ import numpy as np
 
 from kernelbite.core.errors import CompileError, KernelbiteError
 from kernelbite.devices.device import Device, Launch, Memory, Owner
-from kernelbite.devices.faults import is_listening
+from kernelbite.devices.faults import CannotRun, KernelFault, is_listening
 from kernelbite.devices.guards import POISON
 from kernelbite.devices.source import Source
 from kernelbite.mutants.engine.messages import Observations, Usage
 from kernelbite.mutants.hosts._contents import constant_inputs, same_bits
+from kernelbite.mutants.hosts._given import given_to
 from kernelbite.mutants.hosts._samples import keep_sample
 from kernelbite.mutants.hosts._snapshots import Snapshots
 from kernelbite.mutants.hosts.instrumented import UNLIMITED, Interrupted, Launcher
 from kernelbite.mutants.hosts.programs import Programs
+from kernelbite.mutants.hosts.recordings import Recordings
 from kernelbite.mutants.languages import state
-from kernelbite.mutants.languages.program import Program
+from kernelbite.mutants.languages.program import Program, Refused
 from kernelbite.mutants.languages.state import Words
 
 _SITES_IN_AN_ITERATION = 8
@@ -34,11 +36,15 @@ _FOR_EVER = Owner()
 
 
 class Observer:
-    def __init__(self, programs: Programs, launcher: Launcher, schemata: bool) -> None:
+    def __init__(
+        self, programs: Programs, launcher: Launcher, recordings: Recordings, schemata: bool, audits: bool = True
+    ) -> None:
         self._programs = programs
         self._launcher = launcher
         self._schemata = schemata
+        self._audits = audits
         self._sizes: dict[tuple[str, str], int] = {}
+        self._recordings = recordings
         self.observations = Observations()
         self.usage = Usage()
         self.written: dict[str, weakref.WeakSet[Owner]] = defaultdict(weakref.WeakSet)
@@ -56,20 +62,42 @@ class Observer:
     def launch(self, device: Device, launch: Launch, plain: Callable[[], object]) -> None:
         self.usage.launches += 1
         self.usage.listens |= is_listening()
+        if self.watching and (device.kind, device.language) == ("gpu", "triton"):
+            self._recordings.note_steering(device, self._program(device, launch.source), launch)
         if not self.watching:
+            plain()
+        elif launch.source.is_compiled and self._is_refused(device, launch.source):
+            self.usage.launches -= 1
             plain()
         elif self.twice and not launch.opaque:
             self._observe(device, launch, plain)
         else:
-            device.module(launch.source)
+            if not launch.source.is_compiled:  # the compiler's own words on the kernel come before ours
+                device.module(launch.source)
             self._distrust(launch, "its launch cannot be repeated on the same inputs")
             program = self._program(device, launch.source)
             self._count(launch, program, self._run(device, launch, program, switched=False))
 
+    def _is_refused(self, device: Device, source: Source) -> bool:
+        self._programs.try_compiling(device, source)
+        return isinstance(self._program(device, source), Refused)
+
     def _observe(self, device: Device, launch: Launch, plain: Callable[[], object]) -> None:
         """The caller is left with what the original gave."""
-        shots = Snapshots(device, launch, plain)
+        never_written = {memory: device.never_written(memory) for memory in launch.memories}
+        try:
+            shots = Snapshots(device, launch, plain)
+        except CannotRun as refusal:
+            self.observations.refused[launch.source.digest, launch.kernel] = str(refusal)
+            raise
+        except KernelFault:
+            if device.language == "triton":
+                self.usage.raises = True
+                self._reach_all(launch, self._program(device, launch.source))
+            raise
         program = self._program(device, launch.source)
+        if program.replayable:
+            self._recordings.add(device, launch, shots, never_written)
         words = None
         if self._schemata and launch.source.digest not in self.observations.singly:
             words = self._switched(device, launch, program, shots)
@@ -79,9 +107,11 @@ class Observer:
                 self._explain(launch, program, shots, plain)
         shots.restore(shots.after)
         self._count(launch, program, words)
-        keep_sample(self.observations.samples, program, launch, shots)
-        for name, value in constant_inputs(program, launch, shots.before, shots.after):
-            self.usage.inputs.setdefault((launch.kernel, name), set()).add(value)
+        if self._audits:
+            keep_sample(self.observations.samples, program, launch, shots)
+            for name, value in constant_inputs(program, launch, shots.before, shots.after):
+                self.usage.inputs.setdefault((launch.kernel, name), set()).add(value)
+            self.usage.add(Usage(given={launch.kernel: given_to(program, launch, shots)}))
         for parameter, argument in zip(program.parameters.get(launch.kernel, ()), launch.args, strict=False):
             if isinstance(argument, Memory) and parameter.read:
                 self.usage.fed += zlib.crc32(shots.before[argument].data)
@@ -149,20 +179,35 @@ class Observer:
 
     def missed(self, device: Device, launch: Launch, why: str) -> None:
         """It is taken to reach every site."""
+        if isinstance(program := self._program(device, launch.source), Refused):
+            return
         self.usage.launches += 1
-        program = self._program(device, launch.source)
+        self._reach_all(launch, program)
+
+    def _reach_all(self, launch: Launch, program: Program) -> None:
         self._count(launch, program, (np.arange(program.words) >= state.PROBES).astype(np.uint32))
+
+    def passes(self, key: str) -> bool:
+        self.usage.passed.add(key)
+        return False
 
     def _program(self, device: Device, source: Source) -> Program:
         try:
             program = self._programs.get(device, source)
         except KernelbiteError as error:
             self._give_up(error)
+        if isinstance(program, Refused):
+            self.observations.foreign.add(program.why)
+            return program
         self.observations.devices[source.digest] = device.spec
         self.observations.names.add(str(device))
         self.observations.identities.add(device.identity)
+        if self._programs.is_of_an_older_host(source):
+            self.observations.older.add(source.digest)
         if device.kind == "cpu":
             self.observations.unchecked.add(source.digest)
+        elif device.kind == "gpu":
+            self.observations.unguarded.add(source.digest)
         return program
 
     def _give_up(self, error: KernelbiteError) -> NoReturn:

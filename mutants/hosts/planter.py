@@ -1,6 +1,8 @@
 """A trial: each launch that can reach the mutant runs with it, under loop budgets and whatever else keeps it safe."""
 
+import contextlib
 import dataclasses
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NoReturn
@@ -11,17 +13,21 @@ from kernelbite.devices.faults import DeviceLost, KernelFault, is_listening, lis
 from kernelbite.devices.guards import POISON
 from kernelbite.devices.source import Source
 from kernelbite.mutants.engine.clock import Clock, Doing
-from kernelbite.mutants.engine.messages import Limits, Planting, Result, Seen
+from kernelbite.mutants.engine.messages import Limits, Planting, Poisoned, Result, Seen
+from kernelbite.mutants.hosts._contents import has_untyped_buffers
 from kernelbite.mutants.hosts._snapshots import Snapshots
+from kernelbite.mutants.hosts.conditions import CONDITIONS
 from kernelbite.mutants.hosts.instrumented import Interrupted, Launcher
 from kernelbite.mutants.hosts.programs import Programs
+from kernelbite.mutants.hosts.recordings import Recorded, Recordings, is_as_recorded
 from kernelbite.mutants.hosts.registry import all_hosts
 from kernelbite.mutants.languages import state
-from kernelbite.mutants.languages.program import Program
+from kernelbite.mutants.languages.program import Program, Refused
 from kernelbite.mutants.languages.state import Words
 from kernelbite.mutants.safety.screen import Log, NoChecker, Screen, checker_for
 
 _WHOLE_KERNEL = ("fmad", "fast-math")
+_OF_A_REPLAY = ("mutant", "nudge", "measured", "poisoned", "singly", "faults")
 
 
 @dataclass(frozen=True)
@@ -43,12 +49,18 @@ def is_fault(error: BaseException | None) -> bool:
 
 
 class Planter:
-    def __init__(self, programs: Programs, launcher: Launcher, clock: Clock, schemata: bool) -> None:
+    def __init__(
+        self, programs: Programs, launcher: Launcher, recordings: Recordings, clock: Clock, schemata: bool
+    ) -> None:
         self._programs = programs
         self._launcher = launcher
+        self._recordings = recordings
         self._clock = clock
         self._schemata = schemata
         self._screen = Screen()
+        self._spoiler: tuple[str, bool] | None = None
+        """The trial in which a launch has run whose output may steer another, in a later test too."""
+        self._replayed: tuple[Planting | None, dict[object, tuple[bool, float | None]]] = None, {}
         self.begin(Planting(mutant=""), Limits("", 0, 0, 0))
 
     def begin(self, planting: Planting, limits: Limits) -> None:
@@ -71,9 +83,14 @@ class Planter:
         except NoChecker as error:
             self._stop(Result.UNSAFE, str(error))
         except Exception as error:  # left to reach the test, it would pass for a kill
+            if self._limits.raises and type(error) is KernelFault:
+                self.seen.change = None
+                raise
             self.seen.lost = isinstance(error, DeviceLost)
             result = Result.CRASHED if is_fault(error) else Result.UNSAFE
             self._stop(result, f"the launch failed: {type(error).__name__}: {error}")
+        if findings and self._limits.raises:
+            report_fault(findings[0])
         for finding in findings:
             self.seen.objection = finding
             if is_listening():
@@ -81,19 +98,64 @@ class Planter:
             elif not ran:
                 self._stop(Result.CRASHED, finding)
 
+    def replay(self, test: str) -> bool:
+        """Do the test's recorded launches in its place. Returns whether `seen` then says all that the test would."""
+        planting = self._planting
+        # Anything more that is asked, as of a control, takes the test itself.
+        plain = Planting(**{name: vars(planting)[name] for name in _OF_A_REPLAY})
+        launches = self._recordings.of(test) if planting.mutant and planting == plain else []
+        if self._replayed[0] is not planting:
+            self._replayed = planting, {}
+        with contextlib.suppress(Interrupted):
+            return bool(launches) and all(map(self._stands_in, launches))
+        return True
+
+    def _stands_in(self, one: Recorded) -> bool:
+        """Tests share launches, and each is done once in a trial."""
+        site = self._programs.get(one.device, one.launch.source).sites.get(self._planting.mutant)
+        if site is None or one.launch.kernel not in site.kernels:
+            return True
+        done, key = self._replayed[1], (one.identity, self._limits.iterations)
+        if key not in done:
+            before, self.seen.change = self.seen.change, 0.0
+            self.launch(one.device, launch := self._recordings.remade(one), lambda: None)
+            done[key] = self._planting.measured or is_as_recorded(one, launch), self.seen.change
+            self.seen.change = before
+        self.seen.add(Seen(change=done[key][1]))
+        return done[key][0]
+
     def missed(self, device: Device, launch: Launch, why: str) -> None:
         self._stop(Result.UNSAFE, f"{why}, where no mutant can be planted")
 
+    def passes(self, key: str) -> bool:
+        return self._planting.planted and key == self._planting.key
+
     def _launch(self, device: Device, launch: Launch, plain: Callable[[], object]) -> tuple[list[str], bool]:
         """The findings, and whether the output is whole despite them, so that the test can go on to judge it."""
+        if launch.source.is_compiled and isinstance(program := self._programs.get(device, launch.source), Refused):
+            if (self._planting.key or self._planting.hardened) and device.kind == "gpu":
+                raise NoChecker(f"it must meet the checker, which cannot be given {program.why}")
+            plain()
+            return [], True
+        if self._planting.idle:
+            return [], True
         plan = self._plan(device, launch.source, launch.kernel, self._planting.planted)
+        reached = plan.live
+        if self._planting.hardened:
+            plan = dataclasses.replace(plan, live=True, risky=True)
+            self.seen.records += [Poisoned()] * CONDITIONS.meets_poison(device, launch)
         # On a GPU even a sound kernel keeps its loop budgets, since a mutant may have made its input.
         if not plan.live and device.kind != "gpu":
             plain()
             return [], True
-        screened = plan.risky if device.kind == "gpu" else self._planting.checked
-        if screened and device.kind != "checker" and (findings := self._screened(device, launch)):
+        trial = self._planting.mutant, self._planting.planted
+        spoiled = device.kind == "gpu" and self._spoiler == trial
+        spoiled = spoiled and not self._recordings.knows_steering(device, plan.program, launch)
+        screened = plan.risky or spoiled if device.kind == "gpu" else self._planting.checked
+        if screened and device.kind != "checker" and (findings := self._screened(device, launch, reached, spoiled)):
             return findings, False
+        if plan.risky or (plan.live and plan.program.steering() is not None):
+            self._spoiler = trial
         shots = self._sound_run(device, launch) if self._planting.measured and plan.live else None
         with listening() as findings:
             if plan.risky:
@@ -103,7 +165,9 @@ class Planter:
             else:
                 words = self._run(device, launch, plan)
         if shots is not None and self.seen.change is not None:
-            self.seen.change = max(self.seen.change, shots.largest_change(plan.program))
+            change = shots.largest_change(plan.program)
+            unknown = change == math.inf and has_untyped_buffers(plan.program, launch)
+            self.seen.change = None if unknown else max(self.seen.change, change)
         if words[state.SPENT]:
             self._out_of_budget()
         if not findings and words[state.ECHO] != plan.switch + 1:
@@ -125,8 +189,8 @@ class Planter:
         # The clean run has compiled the recording form already. The checker is spared its stores.
         sound = variant(program, switched=switched, record=switched and device.kind != "checker")
         site = program.sites.get(planting.mutant)
-        if site is None:
-            host_bug = patch is not None and patch.host
+        if site is None or site.key:
+            host_bug = bool(planting.key) or (patch is not None and patch.host)
             return _Plan(program, sound, live=host_bug, risky=host_bug)
         live = kernel in site.kernels
         if switched and site.number is not None:
@@ -151,12 +215,12 @@ class Planter:
         shots.restore(shots.before)
         return shots
 
-    def _screened(self, device: Device, launch: Launch) -> list[str]:
+    def _screened(self, device: Device, launch: Launch, live: bool, spoiled: bool) -> list[str]:
         checker, source = checker_for(launch, self._limits.work)
 
         def log(planted: bool) -> Log:
             plan = self._plan(checker, source, launch.kernel, planted)
-            if not plan.live:
+            if live and not plan.live:
                 raise NoChecker("it must meet the checker, whose compiler does not see it")
             name = (plan.variant.digest, plan.switch, self._limits.iterations)
             with self._clock.aside(Doing.CHECKING):
@@ -164,8 +228,10 @@ class Planter:
 
         try:
             mutated = log(self._planting.planted)
-            host_bug = self._planting.host_patch
-            if mutated.findings and not host_bug and (sound := log(planted=False)).findings:
+            # On inputs that the bug has made, only the control can tell whether the kernel is at fault.
+            bad_inputs = self._planting.host_patch or (self._planting.planted and (spoiled or self._planting.key))
+            blamed = self._planting.mutant and not bad_inputs
+            if mutated.findings and blamed and (sound := log(planted=False)).findings:
                 self.seen.fault = f"{launch.kernel}: {sound.findings[0]}"
                 if device.kind == "gpu":
                     raise NoChecker("it must meet the checker, which objects to the kernel as it is")

@@ -2,12 +2,13 @@
 
 import functools
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from types import FrameType
 from typing import NamedTuple
 
-from kernelbite.core.errors import KernelbiteError
+from kernelbite.core.errors import CompileError, KernelbiteError
+from kernelbite.devices.compiled.symbols import launch_name
 from kernelbite.devices.device import Device
 from kernelbite.devices.source import Source
 from kernelbite.mutants.engine.clock import Clock, Doing
@@ -17,7 +18,8 @@ from kernelbite.mutants.hosts._files_read import FilesRead
 from kernelbite.mutants.hosts.registry import all_hosts
 from kernelbite.mutants.languages import snippets
 from kernelbite.mutants.languages.language import LANGUAGES, Origin
-from kernelbite.mutants.languages.program import Program, is_stored, load_program, store_program
+from kernelbite.mutants.languages.operators import LATER
+from kernelbite.mutants.languages.program import Program, Refused, is_stored, load_program, store_program
 from kernelbite.mutants.model.patch import Patch
 
 _ENGINE = Path(__file__).resolve().parents[1]
@@ -35,29 +37,40 @@ class Programs:
         self._clock = clock
         self._hosts = {package: host for host in all_hosts() for package in host.packages}
         self._known: dict[str, Program] = {}
+        self._compiling: set[str] = set()
         self._agreed: set[tuple[str, str]] = set()
         self._hints: dict[str, list[Path]] = {}
+        self._older: set[str] = set()
         self._reads = FilesRead()
         self._loaded: dict[str, list[Path]] = {}
         self.notes: set[str] = set()
+        self.wrapped: set[tuple[Path, int]] = set()
+        self.settings: dict[str, dict[str, bool]] = {}
 
-    def claim(self, text: str) -> bool:
+    def claim(self, text: str, *, older: bool = False) -> bool:
         """Called where a library is asked to build `text`. Is it the user's, and so to be mutated?"""
         if not (snippets.has_snippets(text) or self._is_users(next(_callers()))):
             return False
+        self._older.update([text] if older else [])
         stack = _callers()
         paths = (caller.path for caller in stack if caller.package not in self._hosts or self._includes(caller.package))
-        self._hints[text] = [path for path in dict.fromkeys(paths) if self._counts(path)]
-        self._loaded.setdefault(text, self._reads.news())
+        self.suggest(text, paths)
         return True
 
     def owns(self, path: Path, package: str) -> bool:
         return self._is_users(_Caller(package, path, 0))
 
+    def suggest(self, text: str, paths: Iterable[Path]) -> None:
+        self._hints[text] = [path for path in dict.fromkeys(paths) if self._counts(path)]
+        self._loaded.setdefault(text, self._reads.news())
+
     def mark(self, snippet: str) -> str:
         """Called where a library is handed code to wrap in a kernel. If it is the user's, it alone will be mutated."""
         caller = next(_callers())
-        return snippets.mark(snippet, caller.path, caller.line) if snippet and self._is_users(caller) else snippet
+        if not (snippet and self._is_users(caller)):
+            return snippet
+        self.wrapped.add((caller.path, caller.line))
+        return snippets.mark(snippet, caller.path, caller.line)
 
     def _is_users(self, caller: _Caller) -> bool:
         if caller.package in self._hosts:
@@ -91,6 +104,9 @@ class Programs:
             return _counts(prelude, not prelude.is_relative_to(self._setup.scope.root), self._setup.scope)
         return source.text in self._hints
 
+    def is_of_an_older_host(self, source: Source) -> bool:
+        return source.portable or source.text in self._older
+
     def get(self, device: Device, source: Source, patch: Patch | None = None) -> Program:
         """`patch` is given for a patched source, which needs loop budgets and no mutants."""
         if source.digest not in self._known:
@@ -111,6 +127,22 @@ class Programs:
             self._agreed.add((device.identity, source.digest))
         return program
 
+    def try_compiling(self, device: Device, source: Source) -> None:
+        """A kernel that was cut out of its file is refused from now on, if the compiler takes no form of it."""
+        program = self.get(device, source)
+        if isinstance(program, Refused) or source.digest in self._compiling:
+            return
+        with self._clock.aside(Doing.COMPILING):
+            try:
+                try:
+                    device.module(program.switched(record=True))
+                except CompileError:
+                    device.module(program.single(None, record=True))
+                self._compiling.add(source.digest)
+            except CompileError as error:
+                self._known[source.digest] = _refused(device, source, error)
+                store_program(self._setup.folder, self._known[source.digest])
+
     def _analyse(self, device: Device, source: Source, patch: Patch | None) -> Program:
         language = LANGUAGES[source.language]
         hooked = [name for name in self._hosts if name in sys.modules]
@@ -122,20 +154,40 @@ class Programs:
                 hints,
                 libraries=[source.prelude, *libraries] if source.prelude else libraries,
                 patch=patch,
-                loaded=None if source.portable or patch else self._likely_files(source.text, hints),
+                rare=LATER if self._setup.quick and self.is_of_an_older_host(source) else (),
+                kernels=self._setup.kernels,
+                loaded=None
+                if source.portable or patch or source.language == "triton"
+                else self._likely_files(source.text, hints),
                 wrapping=any(self._hosts[name].traces_wrappers(source) for name in hooked if self._includes(name)),
             )
             operators = () if patch else self._setup.operators
-            program = language.analyse(source, device, origin, operators=operators, listing=self._setup.listing)
+            try:
+                program = language.analyse(source, device, origin, operators=operators, listing=self._setup.listing)
+            except KernelbiteError as error:
+                if patch or not source.is_compiled:
+                    raise
+                program = _refused(device, source, error)
         store_program(self._setup.folder, program)
         return program
+
+
+def _refused(device: Device, source: Source, error: KernelbiteError) -> Refused:
+    why = f"{launch_name(source.templates[0])}: {' '.join(str(error).split())}"
+    return Refused(source, {}, (), {}, {}, frozenset(), {}, device.identity, why)
 
 
 @functools.cache
 def _counts(path: Path, installed: bool, scope: Scope) -> bool:
     """Whether kernels built from `path` are looked at. An included kernel file is built from its package."""
-    package = next((folder for folder in reversed(path.parents) if (folder / "__init__.py").is_file()), path.parent)
-    return not installed or any(path.is_relative_to(entry) or entry.is_relative_to(package) for entry in scope.include)
+    return not installed or any(
+        path.is_relative_to(entry) or entry.is_relative_to(_package_of(path.parent)) for entry in scope.include
+    )
+
+
+@functools.cache
+def _package_of(inner: Path) -> Path:
+    return next((folder for folder in (*reversed(inner.parents), inner) if (folder / "__init__.py").is_file()), inner)
 
 
 def _folder(library: str) -> Path:

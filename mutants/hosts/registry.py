@@ -13,6 +13,7 @@ HOSTS = Registry[Host](
         "pyopencl": "kernelbite.mutants.hosts.pyopencl.host:HOST",
         "cupy": "kernelbite.mutants.hosts.cupy.host:HOST",
         "triton": "kernelbite.mutants.hosts.triton.host:HOST",
+        "nvcc": "kernelbite.mutants.hosts.nvcc.host:HOST",
     },
 )
 
@@ -23,6 +24,11 @@ def all_hosts() -> tuple[Host, ...]:
         if not isinstance(HOSTS[name], Host):
             raise KernelbiteError(f"the entry point of the host {name!r} must name an instance of Host")
     return tuple(HOSTS[name] for name in HOSTS.names)
+
+
+def tidy_hosts() -> None:
+    for host in all_hosts():
+        host.tidy()
 
 
 def ways_to_launch() -> str:

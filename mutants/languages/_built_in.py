@@ -12,6 +12,10 @@ def _in_triton(*finders: str) -> dict[str, list[str]]:
     return {"triton": [f"kernelbite.mutants.languages.triton.{one}" for one in finders]}
 
 
+def _in_a_launch(finder: str) -> dict[str, list[str]]:
+    return {"nvcc": [f"kernelbite.mutants.languages.c.compiled.operators:{finder}"]}
+
+
 EPSILON = Operator(_in_c("numerics:epsilon") | _in_triton("numerics:epsilon"))
 NAN_COUNT = Operator(_in_c("numerics:nan_counts") | _in_triton("numerics:missing_values"))
 FMAD = Operator(_in_c("settings:SETTINGS") | _in_triton())  # an option of the kernel, which its analysis proposes
@@ -25,11 +29,25 @@ COMPARISON = Operator(_in_c("expressions:expressions") | _in_triton("expressions
 CONSTANT = Operator(_in_c("expressions:expressions") | _in_triton("expressions:constants"))
 CALL = Operator(_in_c("expressions:expressions") | _in_triton("expressions:calls"))
 STATEMENT = Operator(_in_c("statements:statements", "expressions:expressions") | _in_triton("expressions:statements"))
-INPUT = Operator(_in_triton("tiles:inputs"))
+INPUT = Operator(_in_c("arguments:inputs") | _in_triton("tiles:inputs"))
 MASK = Operator(_in_triton("tiles:masks"))
 OTHER = Operator(_in_triton("tiles:padding"))
 CAST = Operator(_in_triton("numerics:casts"))
 STRIDE = Operator(_in_triton("tiles:strides"))
 AXIS = Operator(_in_triton("tiles:axes"))
 PROGRAM_ID = Operator(_in_triton("tiles:axes"))
-ACCUMULATOR = Operator(_in_triton("numerics:accumulators"))
+ACCUMULATOR = Operator(_in_c("ranges:halves") | _in_triton("numerics:accumulators"))
+FIRST_ELEMENT = Operator(_in_c("arguments:first_elements") | _in_triton("omissions:first_elements"))
+OUTPUT = Operator(_in_c("arguments:outputs") | _in_triton("omissions:outputs"))
+SWAP = Operator(_in_c("arguments:swaps") | _in_triton("omissions:swaps"))
+TERM = Operator(_in_c("omissions:omissions") | _in_triton("omissions:parts"))
+FLOOR = Operator(_in_c("omissions:omissions") | _in_triton("omissions:parts"))
+GUARD = Operator(_in_c("omissions:omissions") | _in_triton("omissions:parts"))
+INFINITY = Operator(_in_c("ranges:infinities") | _in_triton("omissions:numbers"))
+INT32 = Operator(_in_c("ranges:wide_integers") | _in_triton("omissions:wide_integers"))
+HALF = Operator(_in_c("ranges:halves") | _in_triton("omissions:halves"))
+ROUNDING = Operator(_in_c("ranges:roundings") | _in_triton("omissions:roundings"))
+DIGIT = Operator(_in_c("ranges:digits") | _in_triton("omissions:numbers"))
+GRID = Operator(_in_a_launch("grids"))
+LAUNCH_AXES = Operator(_in_a_launch("axes"))
+SHARED_BYTES = Operator(_in_a_launch("shared_bytes"))

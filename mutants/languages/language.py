@@ -33,6 +33,10 @@ class Origin:
     """A library's code around the user's snippets is to be mutated too."""
     patch: Patch | None = None
     """A hand-written bug, to be applied to its file as that is read."""
+    rare: Collection[str] = ()
+    """Operators of which few mutants will be run, if any. To save time, they may be left out of the switch."""
+    kernels: Collection[str] = ()
+    """If there are any, only their mutants will be run, and the others need no switch."""
 
 
 def label_of(path: Path, root: Path) -> str:
@@ -66,4 +70,5 @@ class Language(Protocol):
 
 _C = "kernelbite.mutants.languages.c.analysis:LANGUAGE"
 _TRITON = "kernelbite.mutants.languages.triton.analysis:LANGUAGE"
-LANGUAGES: Registry[Language] = Registry("language", {"opencl": _C, "cuda": _C, "triton": _TRITON})
+_NVCC = "kernelbite.mutants.languages.c.compiled.language:LANGUAGE"
+LANGUAGES: Registry[Language] = Registry("language", {"opencl": _C, "cuda": _C, "triton": _TRITON, "nvcc": _NVCC})

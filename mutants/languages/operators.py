@@ -25,6 +25,7 @@ class Operator:
 
     Each language says what a finder is. For "opencl" and "cuda" it is a `Finder` of `c.operators.candidates`.
     For "triton" it takes a `Function` of `triton.function` and a `Flow`, and yields changes.
+    Kernels that nvcc builds get the mutants of "cuda". For "nvcc" it is a `Finder` of `c.compiled.launches`.
     """
 
 
@@ -46,8 +47,14 @@ _FIRST = (
     *("epsilon", "nan-count", "fmad", "fast-math", "precision", "barrier", "atomic", "bounds"),
     *("arithmetic", "comparison", "constant", "call", "statement"),
 )
-LATER = ("input", "mask", "other", "cast", "stride", "axis", "program-id", "accumulator")
-"""Users' catalogued bugs could have these names before the operators had them, and still may."""
+_OF_A_LAUNCH = ("grid", "launch-axes", "shared-bytes")
+LATER = (
+    *("input", "mask", "other", "cast", "stride", "axis", "program-id", "accumulator", *_OF_A_LAUNCH),
+    *("first-element", "output", "swap", "term", "floor", "guard", "infinity", "int32", "half", "rounding", "digit"),
+)
+"""Users' catalogued bugs could have these names before the operators had them, and still may.
+
+In a program of a host that is older than they are, their mutants are scored only where the project asks."""
 _OURS = (*_FIRST, *LATER)
 OPERATORS: Registry[Operator] = Registry(
     "operator", {name: f"kernelbite.mutants.languages._built_in:{name.upper().replace('-', '_')}" for name in _OURS}

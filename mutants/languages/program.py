@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import ClassVar, Literal
 
+from kernelbite.core.errors import KernelbiteError
 from kernelbite.core.files import write_whole
 from kernelbite.devices.device import Device
 from kernelbite.devices.source import Source
@@ -29,6 +30,8 @@ class Site:
     """It steers, and more narrowly can touch memory differently or race."""
     former_id: str = ""
     """The id that earlier releases gave it, which users may have stored; empty if it has always had this one."""
+    key: str = ""
+    """If it lies in compiled host code, what the switch there calls it. No form of the program holds it then."""
 
 
 @dataclass(frozen=True)
@@ -70,6 +73,25 @@ class Program(abc.ABC):
     """By launch name."""
     device: str
     """The identity of the device for which it was read."""
+    untyped: str = field(default="u1", kw_only=True)
+    """What a buffer is taken to hold if it is passed inside a structure, or by a pointer to `void`."""
+
+    @property
+    def replayable(self) -> bool:
+        """Its launches are plain data that any worker can do again, and all that they do is in their buffers."""
+        return False
+
+    def definitions(self) -> tuple[tuple[Path, int], ...]:
+        """If it is made of single functions of Python files, the resolved file and the line of each `def`."""
+        return ()
+
+    def constants(self) -> dict[str, float]:
+        """If it is specialised, the parameters that were compiled in as numbers."""
+        return {}
+
+    def steering(self) -> frozenset[int] | None:
+        """The places of the arguments whose contents can reach an address, a loop or a branch; None if not known."""
+        return None
 
     @property
     @abc.abstractmethod
@@ -98,6 +120,32 @@ class Program(abc.ABC):
     @abc.abstractmethod
     def reads_alike_on(self, device: Device) -> bool:
         """Whether another device's compiler sees the same program in the source."""
+
+
+@dataclass(frozen=True, eq=False)
+class Refused(Program):
+    """A kernel that cannot be mutated, and so runs as it was built. It keeps no other from being judged."""
+
+    why: str
+
+    @property
+    def words(self) -> int:
+        return 0
+
+    def switched(self, *, record: bool) -> Source:
+        raise KernelbiteError(self.why)
+
+    def single(self, mutant_id: str | None, *, record: bool = False) -> Source:
+        raise KernelbiteError(self.why)
+
+    def bare(self, mutant_id: str | None, kernels: Collection[str] | None = None) -> Source:
+        return self.source
+
+    def patched(self, patch: Patch) -> Source | None:
+        return None
+
+    def reads_alike_on(self, device: Device) -> bool:
+        return True
 
 
 def store_program(folder: Path, program: Program) -> None:

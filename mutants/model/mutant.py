@@ -37,6 +37,10 @@ class Mutant:
         """It is a bug that someone wrote out. This can be told where the package of an operator is not installed."""
         return self.id == self.operator
 
+    @property
+    def moves_a_boundary(self) -> bool:
+        return self.description in ("< made <=", "<= made <", "> made >=", ">= made >")
+
 
 @dataclass(frozen=True)
 class Unmutated:

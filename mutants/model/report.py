@@ -4,6 +4,7 @@ from collections import Counter
 from dataclasses import KW_ONLY, dataclass, field
 
 from kernelbite.mutants.model.mutant import Unmutated
+from kernelbite.mutants.model.stress import AddedInput, Tolerance
 from kernelbite.mutants.model.verdict import DETECTED, MISSED, Bite, Outcome, Proof, Verdict
 
 _NEW_SHOWN = 10
@@ -49,10 +50,20 @@ class Report:
     """Only the mutants that changes since this commit can affect were tried."""
     shard: Shard | None = None
     """The score, toothless tests and marks with nothing to catch are then judged after the merge."""
+    tolerances: list[Tolerance] = field(default_factory=list)
+    added_inputs: list[AddedInput] = field(default_factory=list)
+    """What the hunt has found for tests with no declaration."""
+    compiled: bool = field(default=False, compare=False)
+    """Its kernels are built ahead of the tests, so an edit takes a build. This is not stored."""
+
+    @property
+    def scored(self) -> list[Outcome]:
+        return [outcome for outcome in self.outcomes if outcome.scored]
 
     @property
     def counts(self) -> Counter[Verdict]:
-        return Counter(outcome.verdict for outcome in self.outcomes)
+        """Of those that are scored."""
+        return Counter(outcome.verdict for outcome in self.scored)
 
     @property
     def score(self) -> float | None:
@@ -62,7 +73,7 @@ class Report:
     @property
     def own_score(self) -> float | None:
         """The score, if only what the tests detected by themselves counted as detected."""
-        detected = [outcome for outcome in self.outcomes if outcome.verdict in DETECTED]
+        detected = [outcome for outcome in self.scored if outcome.verdict in DETECTED]
         return self.score and self.score * sum(outcome.by_tests for outcome in detected) / len(detected)
 
     @property
@@ -121,7 +132,7 @@ class Report:
         return 1 if self.findings else 3 if self.undecided else 0
 
     def _unlisted(self, verdicts: tuple[Verdict, ...]) -> list[Outcome]:
-        return [one for one in self.outcomes if self.has_baseline and one.verdict in verdicts and not one.known]
+        return [one for one in self.scored if self.has_baseline and one.verdict in verdicts and not one.known]
 
     def _score(self, detected: tuple[Verdict, ...]) -> float | None:
         counts = self.counts

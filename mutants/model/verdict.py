@@ -22,6 +22,12 @@ class Verdict(enum.Enum):
 DETECTED = (Verdict.KILLED, Verdict.CRASHED, Verdict.TIMEOUT)
 MISSED = (Verdict.SURVIVED, Verdict.NOT_REACHED)
 OUT_OF_TIME = "the time of --max-time ran out"
+LAST_BITS = 1e-6
+"""A change to an output that is no more than this is rounding."""
+GARBAGE = 0.1
+"""One that is this or more ruins it."""
+OF_ROUNDING = ("epsilon", "fmad", "fast-math", "precision", "rounding", "accumulator", "half", "digit")
+"""The operators whose mutants are meant to change only the last digits."""
 
 
 @dataclass
@@ -49,6 +55,15 @@ class Outcome:
     """Off for one that only our checker, guard bands or loop budgets detected, and that plain pytest may pass."""
     launched: bool = True
     """Off if no test launches any of its kernels."""
+    scored: bool = True
+    """Off, its operator is newer than its host and the project has not asked for it: it is only shown."""
+    cure: str = ""
+    """For one that was missed, what would catch it. Those with the same cure are shown together."""
+    saw: tuple[str, ...] = ()
+    """For a survivor, the values of the parameters that feed its site. The first explains its cure, if any does."""
+
+    def add_reason(self, words: str) -> None:
+        self.reason = f"{self.reason}; {words}" if self.reason else words
 
 
 @dataclass

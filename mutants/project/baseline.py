@@ -37,13 +37,13 @@ class Baseline:
             outcome.known = outcome.mutant.id in self.missed and _is_gap(outcome)
         for proof in report.proofs:
             proof.known = (proof.toothless or proof.unproven) and proof.test in self.toothless
-        listed = [outcome for outcome in report.outcomes if outcome.mutant.id in self.missed]
+        listed = [outcome for outcome in report.scored if outcome.mutant.id in self.missed]
         if closed := sum(not outcome.known and outcome.reason != OUT_OF_TIME for outcome in listed):
             report.notes.append(f"{closed:,} of the baseline's gaps have closed; --update-baseline keeps them closed")
 
     def updated(self, report: Report, existing: Collection[str] | None, *, tests_judged: bool) -> "Baseline":
         """What the run did not judge stays as it was. `existing` is every mutant's id, if the run saw them all."""
-        judged = [outcome for outcome in report.outcomes if outcome.reason != OUT_OF_TIME]
+        judged = [outcome for outcome in report.scored if outcome.reason != OUT_OF_TIME]
         ids = {outcome.mutant.id for outcome in judged}
         missed = {id: e for id, e in self.missed.items() if id not in ids and (existing is None or id in existing)}
         for mutant in (outcome.mutant for outcome in judged if _is_gap(outcome)):

@@ -13,7 +13,7 @@ from kernelbite.core.errors import InputError
 from kernelbite.core.words import some
 
 LARGEST_BYTES = 256 << 20
-_TOOLS = (".git", "__pycache__", ".hypothesis", ".kernelbite", ".pytest_cache", ".mypy_cache", ".ruff_cache", ".tox")
+TOOLS = (".git", "__pycache__", ".hypothesis", ".kernelbite", ".pytest_cache", ".mypy_cache", ".ruff_cache", ".tox")
 _SIGNS_OF_AN_ENVIRONMENT = ("pyvenv.cfg", "conda-meta")
 _IGNORED, _HIDDEN = "ignored by git", "hidden, and in no git repository"
 
@@ -121,6 +121,10 @@ def unpack(archive: bytes, folder: Path) -> None:
         files.extractall(folder)
 
 
+def is_environment(folder: Path) -> bool:
+    return any(os.path.lexists(folder / sign) for sign in _SIGNS_OF_AN_ENVIRONMENT)
+
+
 def _ignored_in(folder: Path) -> set[Path]:
     """What git ignores there, up to the repositories inside. Where git has no say, that is the folder itself."""
     command = ["git", "ls-files", "--others", "--ignored", "--exclude-standard", "--directory", "-z"]
@@ -140,8 +144,7 @@ def _obstacle(path: Path) -> str:
 
 
 def _belongs_to_a_tool(path: Path) -> bool:
-    signs = (os.path.lexists(path / sign) for sign in _SIGNS_OF_AN_ENVIRONMENT)
-    return path.name in _TOOLS or any(signs) or is_cached_file(path)
+    return path.name in TOOLS or is_environment(path) or is_cached_file(path)
 
 
 def _is_folder(path: Path) -> bool:

@@ -8,7 +8,7 @@ from pathlib import Path
 from kernelbite.conformance.suite.places import SETTINGS, SUITE
 from kernelbite.core.errors import InputError
 from kernelbite.mutants.engine.installed import is_installed
-from kernelbite.mutants.project.settings import Project, read_project, read_table
+from kernelbite.mutants.project.settings import FILES, Project, read_project, read_table
 
 
 def find_project(paths: Sequence[str], extra: Sequence[str] = (), *, by_commands: bool = False) -> Project:
@@ -26,7 +26,7 @@ def find_project(paths: Sequence[str], extra: Sequence[str] = (), *, by_commands
         return read_project(SETTINGS, SUITE, paths, whole=whole and SUITE.resolve() in map(Path.resolve, files))
     # The waivers and the baseline for an installed package's tests belong to whoever runs them.
     start = files[0].resolve() if files and not is_installed(files[0].resolve()) else Path.cwd()
-    found = next((f for folder in (start, *start.parents) if (f := folder / "pyproject.toml").is_file()), None)
+    found = next((f for folder in (start, *start.parents) for name in FILES if (f := folder / name).is_file()), None)
     if not (paths or by_name or (found and read_table(found) is not None)):
         return read_project(None, start) if by_commands else read_project(SETTINGS, SUITE)
     if found:

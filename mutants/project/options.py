@@ -13,6 +13,13 @@ from kernelbite.mutants.project.changes import Changes
 from kernelbite.mutants.project.settings import Project
 
 
+@dataclass(frozen=True)
+class Build:
+    command: str
+    folder: Path
+    """Where it is run, in the user's tree."""
+
+
 @dataclass(frozen=True, kw_only=True)
 class Tests:
     """Which tests are run, how, and for whose kernels."""
@@ -26,6 +33,13 @@ class Tests:
     """Arguments for pytest."""
     commands: tuple[str, ...] = ()
     """In place of pytest: each is a test that fails by its exit status. A shell runs it in the current folder."""
+    until: str | None = None
+    """A command has passed, and is ended, when a line of its output matches this."""
+    folder: Path | None = None
+    """Where the run must go first, if the commands are those of a settings file elsewhere."""
+    build: Build | None = None
+    prefix: str = ""
+    """Once the project is built, what stands before the user's paths in those of the copy."""
     skip_red: bool = False
     include: tuple[str, ...] = ()
     exclude: tuple[str, ...] = ()
@@ -45,7 +59,7 @@ class Tests:
     @property
     def are_all(self) -> bool:
         """They are known to be all that the project has."""
-        return self.project.whole and not (self.keyword or self.extra or self.commands)
+        return self.project.whole and not (self.keyword or self.extra) and self.commands == self.project.commands
 
     @functools.cached_property
     def scope(self) -> Scope:
@@ -54,12 +68,23 @@ class Tests:
     @property
     def key(self) -> tuple[object, ...]:
         """What is saved of one run holds for another only if this is the same."""
-        return Path.cwd(), self.selection, self.commands, self.scope
+        return Path.cwd(), self.selection, self.commands, self.until, self.scope
+
+    @property
+    def choice(self) -> list[str]:
+        """The options with which `check` or `mutate` builds and runs these tests."""
+        words = ["--build", self.build.command] if self.build and self.build.command != self.project.build else []
+        if self.commands != self.project.commands:
+            words += [word for command in self.commands for word in ("--run", command)]
+        words += ["--until", self.until] if self.until and self.until != self.project.until else []
+        return words + (["-k", self.keyword] if self.keyword else [])
 
     def replay(self, mutant: str) -> str:
-        words = ["kernelbite", "mutate", *self.project.given, "--only", mutant, *self.replay_options]
-        words += [word for command in self.commands for word in ("--run", command)]
-        words += ["-k", self.keyword] if self.keyword else []
+        return self.command("mutate", ["--only", mutant])
+
+    def command(self, name: str, own: list[str]) -> str:
+        """That command of ours, on the same tests."""
+        words = ["kernelbite", name, *self.project.given, *own, *self.replay_options, *self.choice]
         words += [word for name in self.include for word in ("--include", name)]
         words += ["--skip-red"] if self.skip_red else []
         return shlex.join(words + (["--", *self.extra] if self.extra else []))
@@ -78,11 +103,6 @@ class Mutants:
     changes: Changes | None = None
     shard: tuple[int, int] | None = None
     """K and N."""
-
-    @property
-    def planted(self) -> tuple[str, ...]:
-        """The operators whose mutants are made."""
-        return tuple(name for name in OPERATORS.names if name in self.operators or not self.operators)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -107,6 +127,7 @@ class Means:
     max_time: float | None = None
     hunt: float | None = None
     """The seconds of search for each survivor."""
+    stressed: bool = False
 
     @property
     def workers(self) -> int:
@@ -122,6 +143,13 @@ class RunOptions:
     mutants: Mutants
     rules: PassRules
     means: Means
+
+    @property
+    def planted(self) -> tuple[str, ...]:
+        """The operators whose mutants are made."""
+        listed = self.tests.project.operators
+        asked = self.mutants.operators or (() if listed == "all" else listed)
+        return tuple(name for name in OPERATORS.names if name in asked or not asked)
 
     @property
     def judges_tests(self) -> bool:

@@ -1,25 +1,29 @@
 """Which mutants a run takes up, and what is wrong with the project's waivers and catalogued bugs."""
 
+import ast
+import contextlib
 import dataclasses
 import hashlib
 import os
 import re
 import zlib
-from collections import Counter
-from collections.abc import Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from kernelbite.core.errors import InputError
 from kernelbite.core.words import count, some
 from kernelbite.mutants.engine.clean_run import CleanRun, Target
 from kernelbite.mutants.engine.inputs import files_under
-from kernelbite.mutants.languages.operators import OPERATORS
+from kernelbite.mutants.engine.installed import real_path
+from kernelbite.mutants.languages.operators import LATER, OPERATORS
+from kernelbite.mutants.languages.snippets import snippets
 from kernelbite.mutants.model.mutant import Unmutated
 from kernelbite.mutants.model.verdict import MISSED, Outcome, Verdict
 from kernelbite.mutants.project._stored import read_bugs, read_waivers
 from kernelbite.mutants.project.options import Mutants, Tests
 
-_TRITON_KERNEL = re.compile(rb"^\s*@triton\.jit\b", re.MULTILINE)
+_TRITON_KERNEL = re.compile(rb"^\s*@triton\.jit\b|^from triton[\w.]* import .*\bjit\b", re.MULTILINE)
 
 
 class Selection:
@@ -33,10 +37,17 @@ class Selection:
         known = [*OPERATORS.names, *self.bug_names]
         if unknown := [name for name in mutants.operators if name not in known]:
             raise InputError(f"there is no operator {unknown[0]!r}; there are {', '.join(known)}")
+        self._listed = () if tests.project.operators == "all" or mutants.operators else tests.project.operators
+        if unknown := [name for name in self._listed if name not in OPERATORS.names]:
+            names = ", ".join(OPERATORS.names)
+            raise InputError(f"{tests.project.settings}: there is no operator {unknown[0]!r}; there are {names}")
         self.operators = mutants.operators or [*OPERATORS.names, *self._bugs]
         self.waived: dict[str, str] = {}
         self.chosen: list[Target] = []
         self.left_out: list[Target] = []
+        self.unscored: list[Target] = []
+        """Those that are tried only to be shown. They are in neither of the lists above."""
+        self._unasked: set[str] = set()
         self.files: dict[str, str] = {}
         self.unmutated: list[Unmutated] = []
         self.ids: set[str] = set()
@@ -65,7 +76,14 @@ class Selection:
                 for name, bug in self._bugs.items()
                 if (tests.project.root / bug.mutant.place.file).resolve() in built
             }
-        targets = [*clean.targets().values(), *(bug for bug in bugs if tests.are_all or bug.mutant.id in asked)]
+        if self._listed and (unlisted := named.intersection(OPERATORS.names) - {*self._listed, *self.bug_names}):
+            raise InputError(f"a bites mark names {min(unlisted)}, which operators in {tests.project.settings} lacks")
+        # A catalogued bug that has the name of a later operator keeps it, in marks and options too.
+        targets = [target for target in clean.targets().values() if target.mutant.operator not in self.bug_names]
+        self._unasked = (
+            set() if tests.project.operators or mutants.operators or mutants.only else _unasked(clean, targets)
+        )
+        targets += [bug for bug in bugs if tests.are_all or bug.mutant.id in asked]
         self.ids = {target.mutant.id for target in targets}
         self._follow_renames(targets)
         kernels = {kernel for target in targets for kernel in target.kernels}
@@ -84,7 +102,10 @@ class Selection:
         ]
         self.unlaunched = _unlaunched(clean, targets)
         for target in targets:
-            (self.chosen if self._wants(target) else self.left_out).append(target)
+            if target.mutant.id not in self._unasked:
+                (self.chosen if self._wants(target) else self.left_out).append(target)
+            elif self._wants(target) and target.mutant.id not in self.waived:
+                self.unscored.append(target)
         if mutants.launched_only and not mutants.only:
             self._leave_out_unlaunched()
         for program in clean.programs.values():
@@ -93,10 +114,13 @@ class Selection:
         sites = {site for program in clean.programs.values() for site in program.unmutated}
         self.unmutated = sorted(sites, key=lambda site: (site.place, site.reason))
         self._name_unbuilt(clean)
+        self._name_unwrapped(clean)
+        self._name_unseen(clean)
 
     def _leave_out_unlaunched(self) -> None:
         idle = [target for target in self.chosen if target.mutant.id in self.unlaunched]
         self.chosen = [target for target in self.chosen if target.mutant.id not in self.unlaunched]
+        self.unscored = [target for target in self.unscored if target.mutant.id not in self.unlaunched]
         self.left_out += idle
         if idle:
             holders = Counter(kernel for target in idle for kernel in sorted(target.kernels))
@@ -120,7 +144,7 @@ class Selection:
         tests, mutants, root = self._tests, self._mutants, self._tests.project.root
         if tests.project.kernel_files or mutants.only or not (tests.are_all and root.is_dir()):
             return
-        known = clean.built | set(map(os.path.realpath, clean.observations.reads.files))
+        known = clean.built | set(map(real_path, clean.observations.reads.files))
         files = {path.resolve(): path for path in files_under(root) if _holds_kernels(path)}
         # A module is read whether or not its kernels are built.
         unknown = (real for real in files if str(real) not in (clean.built if real.suffix == ".py" else known))
@@ -128,9 +152,40 @@ class Selection:
         if names := [str(files[real].relative_to(root)) for real in wanted if self._is_judged(real)]:
             self.notes.append(f"no test builds these kernel files, so they are no part of the score: {some(names, 8)}")
 
+    def _name_unwrapped(self, clean: CleanRun) -> None:
+        """A library writes the kernel around a snippet only when it is called, and until then there is no mutant."""
+        if self._mutants.only or self._mutants.kernels or not self._whole:
+            return
+        built = {(one.path, one.line) for program in clean.programs.values() for one in snippets(program.source.text)}
+        if idle := [f"{path.name}:{line}" for path, line in clean.observations.wrapped - built]:
+            self.notes.append(
+                f"no test launches the kernels made at these lines, so they are no part of the score: {some(idle, 8)}"
+            )
+
+    def _name_unseen(self, clean: CleanRun) -> None:
+        """A Triton function may be in no program, though others of its file are."""
+        if self._mutants.only or self._mutants.kernels:
+            return
+        programs = [program for program in clean.programs.values() if program.definitions()]
+        seen = {place for program in programs for place in program.definitions()}
+        files = {name: (path.resolve(), one.files[name]) for one in programs for name, path in one.paths.items()}
+        names = [
+            f"{function} ({name}:{line})"
+            for name, (path, text) in files.items()
+            if self._tests.scope.admits(path) and self._is_judged(path)
+            for line, function in _jit_functions(text)
+            if (path, line) not in seen
+        ]
+        if names:
+            self.notes.append(f"no test reaches these Triton functions, and they are not scored: {some(names, 8)}")
+
     def sampled(self, targets: Sequence[Target]) -> list[Target]:
-        """Drawn by id, so that a sample is the same in every run and mostly the same after an edit."""
-        drawn = sorted((target.mutant.id for target in targets), key=lambda id: hashlib.sha256(id.encode()).digest())
+        """Drawn by id, so that a sample is the same in every run and mostly the same after an edit.
+
+        Those that are not scored get only what room the others leave.
+        """
+        ids = (target.mutant.id for target in targets)
+        drawn = sorted(ids, key=lambda id: (id in self._unasked, hashlib.sha256(id.encode()).digest()))
         kept = set(drawn[: self._mutants.sample])
         return [target for target in targets if target.mutant.id in kept]
 
@@ -156,9 +211,10 @@ class Selection:
             seen = waiver.file in self.files or (tests.are_all and not (project.root / waiver.file).exists())
             if seen and waiver.id not in self.ids and self._is_judged(project.root / waiver.file):
                 problems.append(f"the waiver of {waiver.id} is stale: {waiver.file} has no such mutant")
-        waived = len(self.ids & self.waived.keys())
-        if tests.are_all and self._whole and 100 * waived > project.max_waived * len(self.ids):
-            problems.append(f"{waived:,} of {len(self.ids):,} mutants are waived; {project.max_waived:g}% is the most")
+        scored = self.ids - self._unasked
+        waived = len(scored & self.waived.keys())
+        if tests.are_all and self._whole and 100 * waived > project.max_waived * len(scored):
+            problems.append(f"{waived:,} of {len(scored):,} mutants are waived; {project.max_waived:g}% is the most")
         return problems
 
     def _is_judged(self, file: Path) -> bool:
@@ -180,10 +236,36 @@ class Selection:
         )
 
 
+def _unasked(clean: CleanRun, targets: Sequence[Target]) -> set[str]:
+    """The mutants of operators that are newer than their host, but for those that a bites mark names."""
+    launched: dict[str, set[str]] = defaultdict(set)
+    for test, run in clean.runs.items():
+        launched[clean.tests[test].function].update(kernel for _, kernel in run.usage.probes)
+    marked: dict[str, set[str]] = defaultdict(set)
+    for case in clean.tests.values():
+        for operator, kernel in ((operator, mark.kernel) for mark in case.marks for operator in mark.operators):
+            marked[operator] |= {kernel} if kernel else launched[case.function]
+    return {
+        target.mutant.id
+        for target in targets
+        if target.mutant.operator in LATER and clean.observations.older.issuperset(target.programs)
+        if not target.is_in(marked[target.mutant.operator])
+    }
+
+
 def _holds_kernels(path: Path) -> bool:
     if path.suffix == ".py" and os.access(path, os.R_OK):
         return bool(_TRITON_KERNEL.search(path.read_bytes()))
     return path.suffix in (".cl", ".cu")
+
+
+def _jit_functions(text: str) -> Iterator[tuple[int, str]]:
+    """The line and the name of each."""
+    with contextlib.suppress(SyntaxError):  # the file has changed since it was imported
+        for node in ast.walk(ast.parse(text.removeprefix("\ufeff"))):
+            if isinstance(node, ast.FunctionDef):
+                names = (ast.unparse(getattr(one, "func", one)) for one in node.decorator_list)
+                yield from [(node.lineno, node.name)] if {"jit", "triton.jit"}.intersection(names) else []
 
 
 def _unlaunched(clean: CleanRun, targets: Sequence[Target]) -> set[str]:

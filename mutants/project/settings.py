@@ -1,12 +1,17 @@
-"""A project's `[tool.kernelbite]`: the settings that there are, and reading them."""
+"""A project's `[tool.kernelbite]` or kernelbite.toml: the settings that there are, and reading them."""
 
+import re
+import shlex
 import tomllib
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from kernelbite.core.errors import InputError
+
+FILES = ("kernelbite.toml", "pyproject.toml")
+"""In one folder, the first counts."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -37,6 +42,8 @@ class Project:
     """Given as glob patterns. A run of all the tests fails if none of them builds one of these."""
     baseline_in_whole_runs: bool = True
     """If false, the baseline holds only with `--since`, and other runs go by the score."""
+    operators: Literal["all"] | tuple[str, ...] = ()
+    """Those that are planted and scored. Default: all are planted, and those newer than their host are only shown."""
     min_score: float | None = None
     max_waived: float = 100.0
     tolerance: float = 0.0
@@ -46,10 +53,36 @@ class Project:
     """The import name of the package that holds the settings file, if the tests must run where they are installed.
 
     A cluster's workers then use their own installation, and get no files. `--confirm` keeps the tests' paths."""
+    build: str | None = None
+    """As the options of these four names, but run from the settings file's folder."""
+    run: tuple[str, ...] = ()
+    ctest: str | None = None
+    until: str | None = None
+
+    @property
+    def commands(self) -> tuple[str, ...]:
+        return commands_for(self.run, self.ctest)
+
+
+def commands_for(run: Sequence[str], ctest: str | None, arguments: Sequence[str] = ()) -> tuple[str, ...]:
+    """Each once. `arguments` are for ctest."""
+    return tuple(dict.fromkeys([*run, *([shlex.join(["ctest", "--test-dir", ctest, *arguments])] if ctest else [])]))
+
+
+def is_pattern(value: Any) -> bool:
+    """One that only some lines match."""
+    try:
+        return isinstance(value, str) and not re.search(value, "")
+    except re.error:
+        return False
 
 
 def _is_text(value: Any) -> bool:
     return isinstance(value, str) and bool(value) and "\0" not in value
+
+
+def _is_command(value: Any) -> bool:
+    return _is_text(value) and not value.isspace()
 
 
 def _is_list(value: Any) -> bool:
@@ -61,6 +94,10 @@ _PERCENT = lambda value: type(value) in (int, float) and 0 <= value <= 100, "mus
 _ERROR = lambda value: type(value) in (int, float) and 0 <= value < 1, "is a relative error, from 0 to below 1"
 _KEYS: dict[str, tuple[Callable[[Any], bool], str]] = {
     "paths": (_is_list, "must be a list of files and folders"),
+    "operators": (
+        lambda value: value == "all" or (_is_list(value) and bool(value)),
+        'must be "all" or a list of names',
+    ),
     "min-score": _PERCENT,
     "max-waived": _PERCENT,
     "tolerance": _ERROR,
@@ -72,6 +109,13 @@ _KEYS: dict[str, tuple[Callable[[Any], bool], str]] = {
     "baseline": _PATH,
     "baseline-in-whole-runs": (lambda value: isinstance(value, bool), "must be true or false"),
     "kernel-files": (_is_list, "must be a list of patterns"),
+    "build": (_is_command, "must be a command in quotes"),
+    "run": (
+        lambda value: all(map(_is_command, value if isinstance(value, list) else [value])),
+        "must be a command in quotes, or a list of them",
+    ),
+    "ctest": _PATH,
+    "until": (is_pattern, "must be a regular expression that an empty line does not match"),
     "package": (
         lambda value: _is_text(value) and all(map(str.isidentifier, value.split("."))),
         "must be an import name",
@@ -95,19 +139,25 @@ def read_project(settings: Path | None, folder: Path, given: Sequence[str] = (),
         "paths": tuple(str(folder / path) for path in table.get("paths", ["."])),
         "pytest_arguments": tuple(word.replace("{folder}", str(folder)) for word in table.get("pytest_arguments", ())),
         "kernel_files": tuple(sorted(kernels)),
+        "operators": "all" if table.get("operators") == "all" else tuple(table.get("operators", ())),
         "harmless": tuple(table.get("harmless", ())),
+        "run": (run,) if isinstance(run := table.get("run", ()), str) else tuple(run),
     }
     return Project(settings=settings, given=tuple(given), whole=whole, **table)
 
 
 def read_table(path: Path) -> dict[str, Any] | None:
-    """None if the file has no `[tool.kernelbite]`."""
-    table: dict[str, Any] | None = read_toml(path).get("tool", {}).get("kernelbite")
+    """None if the file has no `[tool.kernelbite]`. A kernelbite.toml needs no such heading."""
+    content = read_toml(path)
+    is_bare = path.name == FILES[0] and content.keys() != {"tool"}
+    table: dict[str, Any] | None = content if is_bare else content.get("tool", {}).get("kernelbite")
     if table is not None and not isinstance(table, dict):
         raise InputError(f"{path}: tool.kernelbite must be a table")
     for key, value in (table or {}).items():
         if key not in _KEYS:
-            raise InputError(f"{path}: [tool.kernelbite] has no setting {key!r}; it has {', '.join(_KEYS)}")
+            raise InputError(
+                f"{path}: {'it' if is_bare else '[tool.kernelbite]'} has no setting {key!r}; it has {', '.join(_KEYS)}"
+            )
         fits, rule = _KEYS[key]
         if not fits(value):
             raise InputError(f"{path}: {key} {rule}, not {value!r}")

@@ -1,11 +1,13 @@
 """Joining the reports of a run's shards into the report of the whole."""
 
+import dataclasses
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from typing import TypeVar
 
 from kernelbite.core.errors import InputError
 from kernelbite.mutants.model.report import Report
+from kernelbite.mutants.model.stress import Tolerance
 from kernelbite.mutants.model.verdict import Bite, Proof
 
 Item = TypeVar("Item")
@@ -34,6 +36,7 @@ def merge(shards: Sequence[tuple[str, Report]]) -> Report:
         audit=first.audit,
         has_baseline=first.has_baseline,
         since=first.since,
+        tolerances=_tolerances(one for part in parts for one in part.tolerances),
     )
 
 
@@ -79,6 +82,15 @@ def _bite(parts: Sequence[Bite]) -> Bite:
         tuple(mutant for part in parts for mutant in getattr(part, fate)) for fate in ("caught", "missed", "not_run")
     )
     return Bite(parts[0].operator, parts[0].kernel, caught, missed, not_run)
+
+
+def _tolerances(parts: Iterable[Tolerance]) -> list[Tolerance]:
+    """Every shard has seen the same comparisons, and has tried survivors of its own on them."""
+    joined: dict[object, Tolerance] = {}
+    for one in parts:
+        first = joined.setdefault(key := (one.place, one.dtype, one.rtol, one.atol), one)
+        joined[key] = dataclasses.replace(first, catches=tuple(sorted({*first.catches, *one.catches})))
+    return list(joined.values())
 
 
 def _once(items: Iterable[Item]) -> list[Item]:

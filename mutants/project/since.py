@@ -10,7 +10,7 @@ from typing import Any
 from kernelbite.core import cache
 from kernelbite.mutants.engine.clean_run import CleanRun
 from kernelbite.mutants.engine.inputs import LISTED, PROBED, TREE, Inputs, stamps
-from kernelbite.mutants.engine.installed import is_installed
+from kernelbite.mutants.engine.installed import is_installed, real_path
 from kernelbite.mutants.engine.messages import Collected
 from kernelbite.mutants.project._places import KERNELBITE
 from kernelbite.mutants.project.changes import Changes, blob_of
@@ -63,7 +63,7 @@ class LaunchRecord:
         if self._altered & collected.observations.helpers:
             self._launches.clear()
         # A new conftest.py is no stored input, and can change any test.
-        if any(not is_installed(Path(name)) for name in read - self._inputs - self._modules - self._written):
+        if any(not is_installed(name) for name in read - self._inputs - self._modules - self._written):
             self._launches.clear()
         return self._collected.keys() - self._launches.keys()
 
@@ -166,4 +166,4 @@ class LaunchRecord:
 
 def _resolved(name: str) -> str:
     sign, slash, rest = name.partition(os.sep)
-    return sign + os.path.realpath(slash + rest) if slash and len(sign) <= 1 else name
+    return sign + real_path(slash + rest) if slash and len(sign) <= 1 else name

@@ -7,13 +7,15 @@ from kernelbite.core.words import count
 from kernelbite.mutants.languages.operators import OPERATORS
 from kernelbite.mutants.model.names import short_names
 from kernelbite.mutants.model.report import Report, percent
+from kernelbite.mutants.model.stress import AddedInput
 from kernelbite.mutants.model.verdict import Outcome, Verdict
-from kernelbite.mutants.reports import source, tallies
+from kernelbite.mutants.reports import cures, source, tallies
+from kernelbite.mutants.reports.causes import Cause, causes
 from kernelbite.mutants.reports.inert import log_line
 
 IN_FULL = 25
 SECTION_BYTES = 60_000
-"""GitHub drops a summary of more than 1 MiB. There are ten sections."""
+"""GitHub drops a summary of more than 1 MiB. There are fewer than 17 sections."""
 ANNOTATIONS = 10
 """GitHub shows this many of a kind for each step, and drops the rest without a word."""
 _LONGEST = 400
@@ -57,7 +59,9 @@ def to_markdown(report: Report) -> str:
         f"**{tallies.conclusion(report)}**",
         f"{count(len(report.outcomes), 'mutant')} in {report.seconds:,.1f} s on {_code(report.device)}. "
         + "; ".join([", ".join(tallies.verdict_counts(report)), *tallies.shares(report)]),
+        tallies.unscored(report),
         _section("Findings", [f"- {_code(finding)}" for finding in report.findings]),
+        _section("What to do", [_to_do(cause) for cause in causes(report.outcomes)]),
         _section("Bugs that the tests let through", [_in_full(outcome, report) for outcome in missed[:IN_FULL]]),
         _section("More that they let through", [f"- {_headline(outcome)}" for outcome in missed[IN_FULL:]]),
         _section("Not reached, by kernel", unreached),
@@ -65,6 +69,8 @@ def to_markdown(report: Report) -> str:
         _section("Sites that could not be mutated", unmutated),
         _section("Bites marks", bites),
         _section("Toothless tests", [f"- {_code(proof.test)}" for proof in report.proofs if proof.toothless]),
+        _section("Tolerances", [f"- {_code(line)}" for line in cures.tolerance_lines(report.tolerances)]),
+        _section(cures.added_heading(report.added_inputs), list(map(_added, report.added_inputs))),
         _section("Notes", [f"- {_code(note)}" for note in report.notes]),
         _section("By operator", table if report.outcomes else []),
     ]
@@ -84,14 +90,19 @@ def _spread(missed: list[Outcome]) -> list[Outcome]:
 
 def _warning(outcome: Outcome, report: Report) -> str:
     mutant, place = outcome.mutant, outcome.mutant.place
-    properties = {"title": f"Mutant {outcome.verdict.value}: {mutant.operator}"}
+    properties = {
+        "title": f"Mutant {outcome.verdict.value}: {mutant.operator}" + ("" if outcome.scored else " (not scored)")
+    }
     if not source.is_pseudo(place.file):
         properties |= {"file": place.file, "line": str(place.line), "endLine": str(place.end_line)}
         if place.line == place.end_line:  # GitHub refuses columns on a stretch of several lines.
             properties |= {"col": str(place.column), "endColumn": str(max(place.column, place.end_column - 1))}
+    advice = filter(None, (tallies.saw(outcome), outcome.cure))
     replay = [f"replay: {outcome.replay}"] if outcome.replay else []
     inside = f" in {instances}" if (instances := tallies.instances(outcome)) else ""
-    return _command("warning", properties, [f"{place}{inside}: {mutant.description}", *_diff(outcome, report), *replay])
+    return _command(
+        "warning", properties, [f"{place}{inside}: {mutant.description}", *_diff(outcome, report), *advice, *replay]
+    )
 
 
 def _command(kind: str, properties: dict[str, str], message: list[str]) -> str:
@@ -119,18 +130,28 @@ def _section(heading: str, entries: list[str]) -> str:
     return f"### {heading}\n\n" + "\n".join(kept) if kept else ""
 
 
+def _to_do(cause: Cause) -> str:
+    return f"1. {_code(cause.cure)} ({cause.size}): {_code(cause.why)}, at {_code(tallies.some_places(cause.places))}"
+
+
 def _headline(outcome: Outcome) -> str:
     mutant = outcome.mutant
     what = _code(f"{mutant.operator}: {mutant.description}")
     effect = f": {tallies.effect(outcome)}" if tallies.effect(outcome) else ""
+    saw = f". {_code(tallies.saw(outcome))}" if outcome.saw else ""
     verdict = outcome.verdict.value.capitalize() + (", as in the baseline," if outcome.known else "")
+    verdict += "" if outcome.scored else " (not scored)"
     inside = f" in {_code(instances)}" if (instances := tallies.instances(outcome)) else ""
-    return f"**{verdict}** at {_code(str(mutant.place))}{inside}, {what} ({_code(mutant.id)}){effect}"
+    return f"**{verdict}** at {_code(str(mutant.place))}{inside}, {what} ({_code(mutant.id)}){effect}{saw}"
 
 
 def _in_full(outcome: Outcome, report: Report) -> str:
     diff = _fenced("diff", [_clip(line) for line in _diff(outcome, report)])
     return f"{_headline(outcome)}\n{diff}{_fenced('sh', [log_line(outcome.replay)] if outcome.replay else [])}"
+
+
+def _added(added: AddedInput) -> str:
+    return _fenced("python", list(map(log_line, cures.added_text([added]))))
 
 
 def _clip(text: str) -> str:

@@ -23,7 +23,7 @@ def to_junit(report: Report) -> str:
         case.attrib |= {"file": log_line(mutant.place.file), "line": str(mutant.place.line)}
         case.set("time", f"{outcome.milliseconds / 1000:.3f}")
         if outcome.verdict not in DETECTED:
-            fails = outcome.verdict in MISSED and not outcome.known and too_many
+            fails = outcome.verdict in MISSED and outcome.scored and not outcome.known and too_many
             message = ": ".join(filter(None, (outcome.verdict.value, tallies.effect(outcome) or outcome.reason)))
             details = _details(outcome, lines.get(mutant.place.file, []))
             _mark(case, "failure" if fails else "skipped", message).text = details
@@ -46,5 +46,6 @@ def _mark(case: ElementTree.Element, tag: str, message: str) -> ElementTree.Elem
 
 def _details(outcome: Outcome, file: list[str]) -> str:
     rows, _ = source.diff(outcome.mutant, file)
-    lines = [str(outcome.mutant.place), *(f"{row.sign} {row.text}" for row in rows), f"replay: {outcome.replay}"]
+    lines = [str(outcome.mutant.place), *(f"{row.sign} {row.text}" for row in rows)]
+    lines += [*filter(None, (tallies.saw(outcome), outcome.cure)), f"replay: {outcome.replay}"]
     return "\n".join(map(log_line, lines))

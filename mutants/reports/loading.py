@@ -10,6 +10,7 @@ from kernelbite.core.errors import InputError
 from kernelbite.mutants.model.mutant import Mutant, Place, Unmutated
 from kernelbite.mutants.model.report import Report, Shard
 from kernelbite.mutants.model.verdict import Bite, Outcome, Proof, Verdict
+from kernelbite.mutants.reports.cures import added_from_json, tolerance_from_json
 from kernelbite.mutants.reports.stryker import FORMAT_VERSION, OURS_UNLESS_TOLD, Json
 
 
@@ -58,6 +59,8 @@ class _Reader:
             has_baseline=bool(run.get("ratchet")),
             since=str(run.get("since", "")),
             shard=Shard(int(shard["number"]), int(shard["count"]), shard["run"]) if shard else None,
+            tolerances=list(map(tolerance_from_json, run.get("tolerances", ()))),
+            added_inputs=list(map(added_from_json, run.get("addedInputs", ()))),
         )
 
     def _outcome(self, file: str, public: Json) -> Outcome:
@@ -77,6 +80,9 @@ class _Reader:
             ours.get("known", False),
             bool(ours.get("byTests", Verdict(ours["verdict"]) not in OURS_UNLESS_TOLD)),
             bool(ours.get("launched", True)),
+            scored=bool(ours.get("scored", True)),
+            cure=str(ours.get("cure", "")),
+            saw=tuple(map(str, ours.get("saw", ()))),
         )
 
     def _proof(self, proof: Json) -> Proof:

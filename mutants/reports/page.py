@@ -13,7 +13,8 @@ from kernelbite.core.words import count
 from kernelbite.mutants.model.names import short_names
 from kernelbite.mutants.model.report import Report, percent
 from kernelbite.mutants.model.verdict import Verdict
-from kernelbite.mutants.reports import _matrix, _syntax, source, tallies
+from kernelbite.mutants.reports import _matrix, _syntax, cures, source, tallies
+from kernelbite.mutants.reports.causes import causes
 from kernelbite.mutants.reports.inert import visible
 
 VERDICTS = {
@@ -49,6 +50,8 @@ def to_html(report: Report) -> str:
         counts=report.counts,
         verdicts=VERDICTS,
         tallies=tallies,
+        cures=cures,
+        causes=causes(report.outcomes),
         rows=rows,
         names=names,
         link=lambda **state: "#" + urlencode({key: visible(str(value)) for key, value in state.items()}),
@@ -83,6 +86,9 @@ def _data(report: Report, rows: list[_matrix.MatrixRow], names: dict[str, str]) 
                 "kernels": outcome.kernels,
                 "reason": outcome.reason,
                 "effect": tallies.effect(outcome),
+                "saw": tallies.saw(outcome),
+                "cure": outcome.cure,
+                "scored": outcome.scored,
                 "known": outcome.known,
                 "rank": ranks.get(mutant.id, 0),
                 "replay": outcome.replay,

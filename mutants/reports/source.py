@@ -58,15 +58,30 @@ def diff(mutant: Mutant, source: list[str], limit: int = 6) -> tuple[list[DiffRo
     was, now = "\n".join(old), head + "\n".join(lines(mutant.replacement)) + tail
     if was == now:
         return [DiffRow(" ", place.line, old[0].strip())], 0
+    new = now.split("\n")
+    if len(old) == len(new) and any(one == other for one, other in zip(old[1:-1], new[1:-1], strict=True)):
+        return _line_by_line(place.line, old, new, limit)
     head, tail = _shared_ends(was, now)
     above, below = head.count("\n"), tail.count("\n")
     head, tail = head.rpartition("\n")[2], tail.partition("\n")[0]
     removed, added = (
         _rows(sign, place.line + above, side[above : len(side) - below], head, tail)
-        for sign, side in (("-", old), ("+", now.split("\n")))
+        for sign, side in (("-", old), ("+", new))
     )
     shown = removed[:limit] + added[:limit]
     return _dedent(shown), len(removed) + len(added) - len(shown)
+
+
+def _line_by_line(first: int, old: list[str], new: list[str], limit: int) -> tuple[list[DiffRow], int]:
+    """For edits on several lines, without those between them."""
+    changed = [(number, *pair) for number, pair in enumerate(zip(old, new, strict=True), first) if pair[0] != pair[1]]
+    rows = [
+        row
+        for number, was, now in changed[:limit]
+        for sign, text in (("-", was), ("+", now))
+        for row in _rows(sign, number, [text], *_shared_ends(was, now))
+    ]
+    return _dedent(rows), 2 * len(changed) - len(rows)
 
 
 def _shared_ends(was: str, now: str) -> tuple[str, str]:

@@ -10,6 +10,8 @@ from typing import Any
 from kernelbite.mutants.model.mutant import Place
 from kernelbite.mutants.model.report import Report
 from kernelbite.mutants.model.verdict import Outcome, Proof, Verdict
+from kernelbite.mutants.reports.causes import causes
+from kernelbite.mutants.reports.cures import tolerance_to_json
 from kernelbite.mutants.reports.source import language
 
 FORMAT_VERSION = 1
@@ -65,6 +67,10 @@ def _number_tests(report: Report) -> dict[str, int]:
 
 
 def _run(report: Report, numbers: dict[str, int]) -> Json:
+    advice = [
+        {"cure": cause.cure, "why": cause.why, "mutants": [outcome.mutant.id for outcome in cause.outcomes]}
+        for cause in causes(outcome for outcome in report.outcomes if outcome.cure)
+    ]
     return {
         "version": FORMAT_VERSION,
         "device": report.device,
@@ -79,9 +85,12 @@ def _run(report: Report, numbers: dict[str, int]) -> Json:
         "problems": report.problems,
         "notes": report.notes,
         **({"audit": report.audit} if report.audit else {}),
+        **({"causes": advice} if advice else {}),
         **({"ratchet": True} if report.has_baseline else {}),
         **({"since": report.since} if report.since else {}),
         **({"shard": dataclasses.asdict(report.shard)} if report.shard else {}),
+        **({"tolerances": list(map(tolerance_to_json, report.tolerances))} if report.tolerances else {}),
+        **({"addedInputs": list(map(dataclasses.asdict, report.added_inputs))} if report.added_inputs else {}),
         "unmutated": [
             {"file": site.place.file, "location": _location(site.place), "reason": site.reason}
             for site in report.unmutated
@@ -134,6 +143,12 @@ def _mutant(outcome: Outcome, index: int, numbers: dict[str, int]) -> Json:
         ours["change"] = min(outcome.change, sys.float_info.max)  # JSON has no infinity
     if outcome.known:
         ours["known"] = True
+    if outcome.cure:
+        ours["cure"] = outcome.cure
+    if outcome.saw:
+        ours["saw"] = outcome.saw
+    if not outcome.scored:
+        ours["scored"] = False
     if not outcome.launched:
         ours["launched"] = False
     if outcome.by_tests == (outcome.verdict in OURS_UNLESS_TOLD):

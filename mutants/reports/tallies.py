@@ -1,15 +1,16 @@
 """What several reports say alike, worked out once."""
 
 import math
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from kernelbite.core.words import count, some
 from kernelbite.mutants.languages.operators import OPERATORS
 from kernelbite.mutants.model.mutant import Place
 from kernelbite.mutants.model.report import Report, percent
-from kernelbite.mutants.model.verdict import DETECTED, MISSED, Bite, Outcome, Proof, Verdict
+from kernelbite.mutants.model.verdict import DETECTED, GARBAGE, MISSED, Bite, Outcome, Proof, Verdict
+from kernelbite.mutants.reports.causes import causes, in_turn
 
 COLUMNS = {
     "detected": DETECTED,
@@ -19,7 +20,6 @@ COLUMNS = {
     "set aside": (Verdict.EQUIVALENT, Verdict.WAIVED, Verdict.TOLERATED, Verdict.INVALID),
 }
 """The verdicts in each column of the table by operator."""
-_GARBAGE = 0.1
 UNLAUNCHED_ADVICE = "--launched-only leaves the kernels that no test launches out of the sample and the score"
 
 
@@ -60,16 +60,13 @@ def instances(outcome: Outcome) -> str:
 
 
 def missed(report: Report) -> list[Outcome]:
-    """Survivors, by how much they changed the output, and then unreached mutants. A baseline's come after new ones."""
-    return sorted((outcome for outcome in report.outcomes if outcome.verdict in MISSED), key=urgency)
+    """Survivors, each cause in turn, and then unreached mutants. A baseline's come after new ones."""
+    known = [replace(outcome, known=False) for outcome in report.outcomes if outcome.known]
+    return in_turn(causes(report.outcomes)) + [replace(outcome, known=True) for outcome in in_turn(causes(known))]
 
 
-def urgency(outcome: Outcome) -> tuple[bool, bool, bool, bool, bool, float, Place]:
-    """An input that the kernel may ignore is the plainest gap, however little the output changes."""
-    reached = outcome.verdict is not Verdict.NOT_REACHED
-    change, mutant = outcome.change, outcome.mutant
-    kind = outcome.known, not reached, not outcome.launched, mutant.operator != "input" or mutant.is_catalogued
-    return *kind, change == 0, -(change or 0), mutant.place
+def saw(outcome: Outcome) -> str:
+    return "; ".join(outcome.saw)
 
 
 def effect(outcome: Outcome) -> str:
@@ -77,12 +74,12 @@ def effect(outcome: Outcome) -> str:
     if outcome.change is None or outcome.verdict is not Verdict.SURVIVED:
         return ""
     if outcome.change == 0:
-        return "no input tells it apart: your tests get the same output with and without it"
+        return "your tests' inputs give the same output with and without this bug"
     if outcome.change == math.ulp(0.0):
         return "only the sign of a zero or the payload of a NaN changed, and no test noticed"
     if outcome.change == math.inf:
         return "the result was garbage (a NaN, an infinity or an integer changed) and no test noticed"
-    garbage = "the result was garbage: " if outcome.change >= _GARBAGE else ""
+    garbage = "the result was garbage: " if outcome.change >= GARBAGE else ""
     return f"{garbage}the output changed by {outcome.change:.2g}, relative, and no test noticed"
 
 
@@ -102,7 +99,7 @@ def some_places(places: list[Place], limit: int = 3) -> str:
 def by_operator(report: Report) -> dict[str, Report]:
     """The run split by operator, with the catalogued bugs together at the end."""
     groups = defaultdict(list)
-    for outcome in report.outcomes:
+    for outcome in report.scored:
         groups["catalogue" if outcome.mutant.is_catalogued else outcome.mutant.operator].append(outcome)
     names = [*OPERATORS.names, *sorted(groups.keys() - {"catalogue"}), "catalogue"]  # a stored report may have others
     return {name: Report(report.device, groups[name], [], {}) for name in names if name in groups}
@@ -125,7 +122,7 @@ def verdict_counts(report: Report) -> list[str]:
 
 def shares(report: Report) -> list[str]:
     """What stands beside the score: how many of the judged were detected, and how many by the tests themselves."""
-    detected = [outcome for outcome in report.outcomes if outcome.verdict in DETECTED]
+    detected = [outcome for outcome in report.scored if outcome.verdict in DETECTED]
     if not (judged := len(detected) + sum(report.counts[verdict] for verdict in MISSED)):
         return []
     lines = []
@@ -134,6 +131,14 @@ def shares(report: Report) -> list[str]:
     own = f"the tests caught {percent(report.own_score)} by themselves"
     ours = sum(not outcome.by_tests for outcome in detected)
     return [*lines, f"{own}; {ours:,} more took a checker, a guard band or a loop budget" if ours else own]
+
+
+def unscored(report: Report) -> str:
+    """What became of the mutants that are only shown, or nothing if there are none."""
+    counts = Counter(outcome.verdict for outcome in report.outcomes if not outcome.scored)
+    fates = ", ".join(f"{counts[verdict]:,} {verdict.value}" for verdict in Verdict if counts[verdict])
+    advice = 'operators = "all", under [tool.kernelbite], scores them'
+    return fates and f"Not scored: {count(counts.total(), 'mutant')} of newer operators ({fates}). {advice}"
 
 
 def bite_tally(bite: Bite, proof: Proof) -> str:
@@ -165,12 +170,12 @@ def conclusion(report: Report) -> str:
     counts = report.counts
     facts = [count(len(report.findings), "finding")] if report.findings else []
     facts += [f"{counts[verdict]:,} {verdict.value}" for verdict in (*MISSED, Verdict.NOT_RUN) if counts[verdict]]
-    if known := sum(outcome.known for outcome in report.outcomes):
+    if known := sum(outcome.known for outcome in report.scored):
         facts[-1] += f" ({known:,} in the baseline)"
     facts.append(f"{sum(counts[verdict] for verdict in DETECTED):,} detected")
     if report.shard:
         return f"{status(report)} as shard {report.shard}: {', '.join(facts)}. `kernelbite merge` judges the whole."
-    if report.since and not (report.outcomes or report.findings):
+    if report.since and not (report.scored or report.findings):
         return f"{status(report)}: the tests pass, and no change since {report.since} can affect a mutant."
     return f"{status(report)}: {', '.join(facts)}; score {percent(report.score)}."
 

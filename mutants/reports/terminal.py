@@ -10,7 +10,8 @@ from kernelbite.mutants.model.names import short_names
 from kernelbite.mutants.model.report import Report, percent
 from kernelbite.mutants.model.verdict import DETECTED, Outcome, Verdict
 from kernelbite.mutants.reports import _matrix as matrix
-from kernelbite.mutants.reports import source, tallies
+from kernelbite.mutants.reports import cures, source, tallies
+from kernelbite.mutants.reports.causes import CAUSES_SHOWN, Cause, causes
 from kernelbite.mutants.reports.printer import Printer, pad, width
 
 IN_FULL = 25
@@ -20,16 +21,21 @@ _SIGN_STYLE = {"-": "red", "+": "green", " ": "dim"}
 _VERDICT_STYLE = {Verdict.SURVIVED: "bold red", **dict.fromkeys(DETECTED, "bold green")}
 _STATUS_STYLE = {0: "bold green", 1: "bold red", 3: "bold yellow"}
 _CONTEXT = 70
+_UNSCORED = "  (not scored)"
 
 
 def print_report(report: Report, console: Console) -> None:
     out = Printer(console)
+    if len(report.outcomes) > 1:
+        _what_to_do(causes(report.outcomes), out)
     _missed(report, out)
     _reasons(tallies.not_run(report), "mutant", "not run", out)
     _reasons(tallies.unmutated(report), "site", "could not be mutated", out)
     _proofs(report, out)
     if report.matrix:
         _matrix(report, out)
+    cures.print_tolerances(report.tolerances, out)
+    cures.print_added(report.added_inputs, out)
     _bullets("Notes", report.notes, "", out)
     _score(report, out)
     _bullets("Findings", report.findings, "red", out)
@@ -47,6 +53,16 @@ def print_list(outcomes: Sequence[Outcome], files: Mapping[str, str], console: C
     out.line((f"{count(len(outcomes), 'mutant')} in {count(len(mutated), 'file')}{idle if mutated else ''}", "bold"))
 
 
+def _what_to_do(groups: Sequence[Cause], out: Printer) -> None:
+    if groups:
+        out.heading("What to do")
+    for number, cause in enumerate(groups[:CAUSES_SHOWN], 1):
+        out.prose(f"{cause.cure} ({cause.size})", style="bold", first=f"{number:>3}. ", rest="     ")
+        out.prose(f"{cause.why}: {tallies.some_places(cause.places)}", first="     ", rest="     ")
+    if rest := groups[CAUSES_SHOWN:]:
+        out.prose(f"and {count(len(rest), 'more cause')}, below", first="     ")
+
+
 def _missed(report: Report, out: Printer) -> None:
     missed = tallies.missed(report)
     # A replay runs one mutant, and is asking what became of it, whatever that was.
@@ -57,12 +73,14 @@ def _missed(report: Report, out: Printer) -> None:
         _in_full(outcome, report.files.get(outcome.mutant.place.file, ""), out)
     if rest := [outcome for outcome in new[IN_FULL:] if outcome.verdict is Verdict.SURVIVED]:
         out.heading(f"{len(rest):,} more survived (--only ID shows one in full)")
-        _brief(rest, "  ", out)
+        for cause in causes(rest):
+            out.prose(cause.cure)
+            _brief(cause.outcomes, "    ", out)
     if len(report.outcomes) > 1:
         _unreached(tallies.unreached(new), {outcome.mutant.id for outcome in shown}, out)
     if tolerated := [outcome for outcome in report.outcomes if outcome.verdict is Verdict.TOLERATED]:
         out.heading(f"{len(tolerated):,} within the tolerance, and not scored")
-        _brief(sorted(tolerated, key=tallies.urgency), "  ", out)
+        _brief(sorted(tolerated, key=lambda outcome: -(outcome.change or 0)), "  ", out)
 
 
 def _unreached(groups: Sequence[tallies.Unreached], shown: set[str], out: Printer) -> None:
@@ -84,7 +102,11 @@ def _in_full(outcome: Outcome, text: str, out: Printer) -> None:
     style = _VERDICT_STYLE.get(outcome.verdict, "bold yellow")
     inside = f" in {mutant.function}" if mutant.function else ""
     out.line(
-        (outcome.verdict.value.upper(), style), " ", (str(mutant.place), "bold"), inside, (f"  {mutant.id}", "dim")
+        (outcome.verdict.value.upper(), style),
+        " ",
+        (str(mutant.place), "bold"),
+        inside,
+        (f"  {mutant.id}{_UNSCORED * (not outcome.scored)}", "dim"),
     )
     out.prose(f"{mutant.operator}: {mutant.description}")
     if instances := tallies.instances(outcome):
@@ -101,6 +123,10 @@ def _in_full(outcome: Outcome, text: str, out: Printer) -> None:
         out.line(("  failed: ", "dim"), outcome.killed_by[0])
     if effect := tallies.effect(outcome):
         out.prose(effect)
+    if outcome.saw:
+        out.prose(tallies.saw(outcome))
+    if outcome.cure:
+        out.prose(outcome.cure, first="  to do: ")
     if outcome.reason:
         out.prose(outcome.reason, style="dim")
     if outcome.replay:
@@ -115,7 +141,14 @@ def _brief(outcomes: Sequence[Outcome], indent: str, out: Printer) -> None:
         change = "" if outcome.change is None else f"  (changes the output by {outcome.change:.2g})"
         inside = f" in {instances}" if (instances := tallies.instances(outcome)) else ""
         description = outcome.mutant.description + inside
-        out.line(indent, (name, "dim"), place, (operator, "cyan"), description, (change, "dim"))
+        out.line(
+            indent,
+            (name, "dim"),
+            place,
+            (operator, "cyan"),
+            description,
+            (change + _UNSCORED * (not outcome.scored), "dim"),
+        )
 
 
 def _column_width(cells: Sequence[str]) -> int:
@@ -183,4 +216,6 @@ def _score(report: Report, out: Printer) -> None:
     out.items([(words, "") for words in tallies.verdict_counts(report)])
     for line in tallies.shares(report):
         out.prose(line[0].upper() + line[1:] if line[0].isalpha() else f"That is {line}")
+    if unscored := tallies.unscored(report):
+        out.prose(unscored)
     out.prose(f"{count(len(report.outcomes), 'mutant')} in {report.seconds:,.1f} s on {report.device}", style="dim")

@@ -51,9 +51,13 @@ class _Report:
     words: list[str]
     """Python's own command line."""
     ended: bool
+    compiled: bool
+    """It is no Python script, but a program in which the stand-in libcudart has started Python."""
 
     def is_of(self, words: list[str]) -> bool:
         """It is the whole of that command, from its start to its end, and not what a wrapper has turned into."""
+        if self.compiled:  # nothing sees what its own code reads and writes
+            return False
         program, *rest = self.words[-len(words) :]
         return self.ended and (Path(program).name, rest) == (Path(words[0]).name, words[1:])
 
@@ -86,9 +90,10 @@ class Children:
         known = {report.pid for report in reports if report.is_of(started.commands.get(report.pid, [""]))}
         if strange := started.commands.keys() - known:
             # So no two commands run at once, and each meets what those before it have written.
-            wrote.add(_ANY_FILE)
+            wrote.update([_ANY_FILE] * started.may_write)
             found.reads.probed.add(_ANY_FILE)
-        if strange or count > len(reports) - len(known) or any(one.others for one in all_started):
+        unhooked = strange or count > len(reports) - len(known) or any(one.others for one in all_started)
+        if unhooked and not any(report.compiled for report in reports):
             found.foreign.add(f"any in a child process of {test} that is not Python's, or lacks its environment")
         if strange or count:
             found.reads.unseen.add("a child process")
@@ -138,6 +143,9 @@ class _Child:
     def missed(self, *args: Any) -> None:
         self._relay(self._interceptor().missed, args)
 
+    def passes(self, key: str) -> bool:
+        return bool(self._interceptor().passes(key))
+
     def report(self, *, ended: bool = False) -> None:
         """After each launch too, since a process may end with no word."""
         watch, clean = self._watch, self._orders.planting is None
@@ -151,7 +159,8 @@ class _Child:
         if observations:  # Python reads its script with no event for the audit
             observations.reads.files.update(self._scripts)
         serial, words = self._orders.serial, sys.orig_argv
-        report = _Report(serial, os.getpid(), usage, seen, observations, self._wrote, self._started, words, ended)
+        whole = words, ended, not words
+        report = _Report(serial, os.getpid(), usage, seen, observations, self._wrote, self._started, *whole)
         with contextlib.suppress(OSError):  # the worker is gone
             if seen.stopped:
                 write_whole(self._home / STOPPED, pickle.dumps(seen.stopped))
@@ -168,10 +177,10 @@ class _Child:
         watch, orders = self._watch, _read(self._home / "orders")
         if orders.serial != self._orders.serial:
             self._orders, self._wrote, self._started = orders, set(), Started()
-            watch.observer.usage, watch.outside.watching = Usage(), orders.planting is None
-            watch.observer.watching, watch.observer.twice = orders.observed, orders.twice
+            watch.outside.watching = orders.planting is None
+            watch.observe(observed=orders.observed, twice=orders.twice)
             if orders.planting is not None:
-                watch.planter.begin(*orders.planting)
+                watch.plant(*orders.planting)
         return watch.observer if orders.planting is None else watch.planter
 
 

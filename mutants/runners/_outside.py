@@ -15,6 +15,7 @@ from types import FrameType
 from typing import Any
 
 from kernelbite.core.imports import when_imported
+from kernelbite.mutants.engine.installed import is_installed
 from kernelbite.mutants.engine.messages import Reads
 from kernelbite.mutants.engine.originals import TEMPORARY, Originals
 from kernelbite.mutants.runners._ownership import Ownership, is_for_a_tool
@@ -30,7 +31,7 @@ _CHANGES = {
     "os.symlink": ((1, 2),),
     "os.link": ((1, 3),),
 }
-_EVENTS = frozenset([*_SPAWNS, *_LOADS, *_CHANGES, "open", "os.listdir", "os.scandir"])
+_EVENTS = frozenset([*_SPAWNS, *_LOADS, *_CHANGES, "import", "open", "os.listdir", "os.scandir"])
 # Their machine code opens no file of the user's: Python does that for them.
 _OPEN_THROUGH_PYTHON = (
     *("numpy", "scipy", "pandas", "pyopencl", "cupy", "cupyx", "cupy_backends", "cuda", "fastrlock", "hypothesis"),
@@ -54,6 +55,7 @@ class Started:
     """One of them is not Python."""
     commands: dict[int, list[str]] = field(default_factory=dict)
     """The runner's own, by process id."""
+    may_write: bool = True
 
 
 class Outside:
@@ -102,12 +104,18 @@ class Outside:
         """A command of the runner's own."""
         self._started.commands[pid] = words
 
+    def wrote_nothing(self) -> None:
+        """Of those commands."""
+        self._started.may_write = False
+
     def children(self) -> Started:
         """Since the last call."""
         found, self._started = self._started, Started()
         return found
 
     def _module(self, name: str, file: str) -> None:
+        if _is_tritons(file):
+            return
         self._reads.files.add(file)
         package = name.partition(".")[0]
         if file.endswith(tuple(importlib.machinery.EXTENSION_SUFFIXES)):
@@ -120,6 +128,11 @@ class Outside:
                 found = _OPEN_BY_THEMSELVES.findall(text := Path(file).read_bytes())
                 self._reads.unseen.update((library or function).decode() for library, function in found)
                 self._reads.native.update(word for word in ("ctypes", "cffi") if word.encode() in text)
+
+    def _extension(self, file: object) -> None:
+        """One that is loaded by its path, as torch loads what it has built, is not among the modules."""
+        if isinstance(file, str) and self.watching and not is_installed(Path(file)) and not _is_tritons(file):
+            self._reads.files.add(file)
 
     def _watch_multiprocessing(self) -> None:
         self._wrap(sys.modules["multiprocessing.process"].BaseProcess, "start", self._spawn)
@@ -144,6 +157,8 @@ class Outside:
         with self._unwatched():
             if event in _SPAWNS:
                 self._spawn(frame, program=args[0] if args else sys.executable)
+            elif event == "import":
+                self._extension(args[1])
             elif event in _CHANGES:
                 self._entries(frame, event, args)
             elif event in ("os.listdir", "os.scandir"):
@@ -264,6 +279,11 @@ def _stamp(path: str) -> object:
 def _lies_in(file: str, packages: tuple[str, ...]) -> bool:
     """Cython registers some modules of a package under bare names too."""
     return any(f"{os.sep}{package}{os.sep}" in file for package in packages)
+
+
+def _is_tritons(file: str) -> bool:
+    """One of the launchers that Triton builds for a GPU, as it first needs them."""
+    return file.endswith(".so") and Path(file).name.startswith(("__triton_launcher.", "cuda_utils."))
 
 
 def _is_a_query(frame: FrameType | None) -> bool:

@@ -1,11 +1,13 @@
 """Telling the project's own Python code from the libraries that it uses."""
 
+import functools
+import os
 import sys
 from collections.abc import Iterable
 from pathlib import Path
 from types import FrameType, ModuleType
 
-from kernelbite.mutants.engine.installed import is_installed
+from kernelbite.mutants.engine.installed import is_installed, real_path
 from kernelbite.mutants.engine.messages import Scope
 
 _OURS = Path(__file__).resolve().parent
@@ -14,6 +16,7 @@ _TOOLS = (
     *("importlib", "_frozen_importlib", "_frozen_importlib_external", "linecache", "_pytest", "hypothesis"),
     *("pyopencl", "pytools", "cupy.cuda", "cupy._environment", "cuda", "triton", "numba", "matplotlib.font_manager"),
     *("kernelbite.mutants", "kernelbite.devices", "kernelbite.core.cache", "kernelbite.core.cache_size"),
+    *("torch._dynamo", "torch._functorch", "torch._inductor"),
     "kernelbite.gpu_impl.sources",
 )
 _ON_THE_TESTS_BEHALF = ("_pytest.cacheprovider", "kernelbite.devices.virtual.standin", "importlib.resources")
@@ -57,15 +60,15 @@ class Ownership:
             return False
         if (name, file) not in self._owned:
             self._owned[name, file] = False  # looking at the disk is itself watched
-            self._owned[name, file] = self._is_projects(name, Path(file).resolve())
+            self._owned[name, file] = self._is_projects(name, real_path(file))
         return self._owned[name, file]
 
-    def _is_projects(self, name: str, path: Path) -> bool:
-        if any(map(path.is_relative_to, self._packages)) and not _is_harness(name):
+    def _is_projects(self, name: str, path: str) -> bool:
+        if _lies_under(path, self._packages) and not _is_harness(name):
             return True
-        if name.partition(".")[0] in ("kernelbite", "pytest_kernelbite", "sitecustomize") or path.is_relative_to(_OURS):
+        if name.partition(".")[0] in ("kernelbite", "pytest_kernelbite", "sitecustomize") or _lies_under(path, [_OURS]):
             return False
-        return not is_installed(path) or any(map(path.is_relative_to, self._included))
+        return not is_installed(path) or _lies_under(path, self._included)
 
 
 def is_for_a_tool(frame: FrameType | None) -> bool:
@@ -83,6 +86,11 @@ def _name_of(frame: FrameType) -> str:
     return str(frame.f_globals.get("__name__"))
 
 
+def _lies_under(path: str, tops: Iterable[Path]) -> bool:
+    return any(f"{path}{os.sep}".startswith(str(top).removesuffix(os.sep) + os.sep) for top in tops)
+
+
+@functools.cache
 def _is_tool(name: str) -> bool:
     return any(name == tool or name.startswith(f"{tool}.") for tool in _TOOLS) and not name.startswith(
         _ON_THE_TESTS_BEHALF

@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import os
+import pickle
 import random
 import sys
 import zlib
@@ -14,11 +15,18 @@ import numpy as np
 
 from kernelbite.core.imports import when_imported
 
+_WORDS = "the seeded generator of {}"
+_SEEDERS = ("random.seed", "numpy.random.seed", "torch.manual_seed", "torch.random.manual_seed", "cupy.random.seed")
+
 _entropy = random.Random(0)
 _number = 0
 _chosen: set[str] = set()
 """Global generators that the project has seeded for many tests at once. They give what they would give without us."""
 _for_many = True
+_overruled = False
+_inherited: dict[str, bytes] = {}
+"""The state in which the test found each of those, until it seeds it."""
+_reseeded: set[str] = set()
 
 
 def install(is_projects: Callable[[FrameType | None], bool]) -> None:
@@ -39,6 +47,8 @@ def install(is_projects: Callable[[FrameType | None], bool]) -> None:
             given = any(value is not None for value in (*args, *kwargs.values()))
             if _for_many and given and is_projects(sys._getframe(1)):
                 _chosen.add(name)
+            elif given and name in _inherited and _inherited.pop(name) == pickle.dumps(_state(name)):
+                _reseeded.add(name)
             return original(*args, **kwargs)
 
         setattr(module, function, watched)
@@ -51,7 +61,7 @@ def install(is_projects: Callable[[FrameType | None], bool]) -> None:
 
     random.Random.seed = seeded  # type: ignore[method-assign]
     vars(np.random.bit_generator)["randbits"] = _entropy.getrandbits
-    for name, path in {"random": "seed", "numpy": "random.seed", "torch": "manual_seed", "cupy": "random.seed"}.items():
+    for name, _, path in (seeder.partition(".") for seeder in _SEEDERS):
         when_imported(name, functools.partial(meet, name, path))
     _seed("collection")
 
@@ -59,7 +69,10 @@ def install(is_projects: Callable[[FrameType | None], bool]) -> None:
 def seed(test: str) -> None:
     global _for_many
     _for_many = False
+    _inherited.clear()
+    _reseeded.clear()
     _seed(test)
+    _inherited.update({name: pickle.dumps(_state(name)) for name in _chosen})
 
 
 @contextlib.contextmanager
@@ -73,35 +86,60 @@ def for_many_tests() -> Iterator[None]:
         _for_many = before
 
 
+def overrule(now: bool) -> None:
+    """Seed even those for each test, so that it meets the same values again with no new process."""
+    global _overruled
+    _overruled = now
+
+
 def chosen_states() -> dict[str, object]:
     """What a test that draws from one of those changes for the next."""
+    return {_WORDS.format(name): _state(name) for name in _chosen}
+
+
+def reseeded() -> set[str]:
+    """Those of `chosen_states` that the last test seeded before it drew from them."""
+    return set(map(_WORDS.format, _reseeded))
+
+
+def _state(library: str) -> object:
     states: dict[str, Callable[[], object]] = {
         "random": lambda: hash(random.getstate()[1]),
         "numpy": lambda: np.random.get_state(legacy=False),
-        "torch": lambda: sys.modules["torch"].get_rng_state().numpy(),
+        "torch": _state_of_torch,
         "cupy": lambda: os.urandom(8),  # its state cannot be read, and so counts as changed
     }
-    return {f"the seeded generator of {name}": states[name]() for name in _chosen}
+    return states[library]()
+
+
+def _state_of_torch() -> object:
+    """A tensor on a GPU is drawn from that GPU's own generator. There are none until CUDA has started."""
+    torch = sys.modules["torch"]
+    return torch.get_rng_state().numpy(), sum(one.get_offset() for one in torch.cuda.default_generators)
 
 
 def _seed(name: str) -> None:
     global _number
     _number = zlib.crc32(name.encode())
     _entropy.seed(_number)
-    if "random" not in _chosen:
+    if _is_ours("random"):
         random.seed(_number)
-    if "numpy" not in _chosen:
+    if _is_ours("numpy"):
         np.random.seed(_number)
     _seed_arrays()
 
 
 def _seed_arrays() -> None:
-    if (torch := sys.modules.get("torch")) and "torch" not in _chosen:
+    if (torch := sys.modules.get("torch")) and _is_ours("torch"):
         torch.manual_seed(_number)
-    if (cupy := sys.modules.get("cupy")) and hasattr(cupy, "random") and "cupy" not in _chosen:
+    if (cupy := sys.modules.get("cupy")) and hasattr(cupy, "random") and _is_ours("cupy"):
         # Seeding CuPy builds a generator on the GPU. It reads this variable once a test asks for one.
         os.environ["CUPY_SEED"] = str(_number)
         getattr(cupy.random, "reset_states", lambda: cupy.random.seed(_number))()
+
+
+def _is_ours(library: str) -> bool:
+    return _overruled or library not in _chosen
 
 
 def _is_for_data() -> bool:

@@ -1,6 +1,7 @@
 """A worker's life: load the tests once, and then answer the engine's requests."""
 
 import dataclasses
+import gc
 import os
 from multiprocessing.connection import Connection
 from pathlib import Path
@@ -29,11 +30,16 @@ from kernelbite.mutants.runners._trials import run_trial
 from kernelbite.mutants.runners.runner import RUNNERS, NoTests
 from kernelbite.mutants.runners.watch import Watch
 
+_WHILE_LOADING = 100_000
+"""The garbage collector's threshold. Imports make many objects, and little garbage."""
+
 
 class Server:
     def __init__(self, engine: Connection, home: Path, setup: Setup, first: Trial | None, once: bool) -> None:
         """With `once`, each request is answered by a process in which no test has run: this one, or a fork of it."""
         self._engine, self._first, self._once = engine, first, once
+        self._usual_threshold = gc.get_threshold()
+        gc.set_threshold(_WHILE_LOADING)
         self._watch = Watch(setup, home)
         self._children = Children(self._watch, home)
         self._runner = RUNNERS[setup.runner](setup.arguments, self._watch, in_order=once)
@@ -44,7 +50,8 @@ class Server:
         watch.install(seeded=True)
         if first is not None:
             watch.hooks.interceptor = watch.planter
-            watch.planter.begin(first.planting, first.tests[0])
+            watch.plant(first.planting, first.tests[0])
+        watch.witness.importing(True)
         self._children.order(Orders(observed=True, planting=(first.planting, first.tests[0]) if first else None))
         error = None
         try:
@@ -65,13 +72,25 @@ class Server:
             return TestRun(test, Result.INVALID, f"{planting.patch.file.name} cannot be imported: {error.misspelt}")
         return TestRun(test, Result.CRASHED, "the tests could not be imported")
 
+    def _settle(self) -> None:
+        """No later collection, in this process or a fork of it, need walk through what the imports have made."""
+        if gc.get_threshold()[0] == _WHILE_LOADING:
+            gc.set_threshold(*self._usual_threshold)
+        if self._watch.observer.usage.launches:  # a buffer that lingered would count as left behind by a test
+            gc.collect()
+        gc.freeze()
+
     def _loop(self) -> None:
         watch = self._watch
+        self._settle()
+        watch.witness.importing(False)
         wrote = self._children.gather("the import of the tests") | watch.outside.written()
         if watch.observer.obstacle or watch.planter.seen.stopped:
             return
         watch.observer.observations.at_import, watch.observer.observations.wrote_at_import = watch.observer.usage, wrote
         watch.outside.begin_journal()
+        gc.collect()
+        gc.freeze()  # with torch loaded, each full collection would take longer than a test
         forkable = self._first is None and _forks.can_fork()
         self._reply(Greeting(self._runner.tests(), forkable))
         request = self._engine.recv()

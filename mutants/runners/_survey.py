@@ -1,6 +1,9 @@
 """A worker's share of the clean run: what each test launches, and what it leaves behind."""
 
+import dataclasses
+
 from kernelbite.mutants.engine.messages import CleanTest, Rehearsal, Usage
+from kernelbite.mutants.runners import _seeds
 from kernelbite.mutants.runners._children import Children, Orders
 from kernelbite.mutants.runners.runner import Runner
 from kernelbite.mutants.runners.watch import Watch
@@ -32,8 +35,9 @@ class Surveyor:
         watch, observer = self._watch, self._watch.observer
         observed &= not self._explores(test)
         watch.clock.start(index, watch.setup.seconds)
-        observer.usage, observer.watching, observer.twice = Usage(), observed, twice
+        watch.observe(observed=observed, twice=twice)
         self._children.order(Orders(observed, twice))
+        watch.recordings.begin()
         ran = self._runner.run(test, observed=observed)
         wrote = self._children.gather(test.partition("[")[0]) | watch.outside.written()
         usage, observer.usage, observer.watching = observer.usage, Usage(), False
@@ -43,7 +47,9 @@ class Surveyor:
             ran.failure, ran.cause, observer.obstacle = str(obstacle), str(obstacle), None
         if observed:
             self._filled[test] = ran.filled
-        return CleanTest(test, usage, ran.seconds, ran.failure, ran.cause, False, ran.skipped, ran.leaves, wrote)
+            watch.recordings.keep(test, 0 if ran.failure or usage.listens or usage.borrowed else usage.launches)
+        run = CleanTest(test, usage, ran.seconds, ran.failure, ran.cause, False, ran.skipped, ran.leaves, wrote)
+        return dataclasses.replace(run, resets=_seeds.reseeded())
 
     def _again(self, index: int, observed: CleanTest) -> CleanTest:
         test = observed.test

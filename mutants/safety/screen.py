@@ -50,14 +50,22 @@ class Screen:
     def __init__(self) -> None:
         self._logs: dict[tuple[object, bytes], Log] = {}
 
-    def log(self, checker: Device, device: Device, launch: Launch, name: object, run: Callable[[Launch], Words]) -> Log:
-        """What the checker says when `run` does the launch. Tests repeat launches, so it is kept under `name`."""
+    def log(
+        self, checker: Device, device: Device, launch: Launch, name: object, run: Callable[[Launch], Words | None]
+    ) -> Log:
+        """What the checker says when `run` does the launch. Tests repeat launches, so it is kept under `name`.
+
+        `run` gives the state that the kernel leaves, if it has loop budgets.
+        """
         contents = {memory: device.download(memory) for memory in launch.memories}
         shape = launch.kernel, launch.threads, launch.group, launch.offset, launch.shared_bytes, launch.views
         inputs = hashlib.sha256(repr(shape).encode())
+        # One buffer that is passed twice can race where two with the same bytes cannot.
+        prints = {
+            memory: b"%d " % at + hashlib.sha256(contents[memory].data).digest() for at, memory in enumerate(contents)
+        }
         for argument in (*launch.args, *(memory for _, memory in launch.variables)):
-            value = contents[argument] if isinstance(argument, Memory) else argument
-            inputs.update(hashlib.sha256(_raw(value)).digest())
+            inputs.update(hashlib.sha256(prints[argument] if isinstance(argument, Memory) else _raw(argument)).digest())
         key = (name, inputs.digest())
         if key not in self._logs:
             if len(self._logs) > _REMEMBERED:
@@ -69,7 +77,7 @@ class Screen:
                     words = run(launch.on_copies(copies))
             except CannotRun as error:
                 raise NoChecker(f"it must meet a checker, and {error}") from None
-            self._logs[key] = Log(tuple(findings), bool(words[state.SPENT]))
+            self._logs[key] = Log(tuple(findings), words is not None and bool(words[state.SPENT]))
         return self._logs[key]
 
 

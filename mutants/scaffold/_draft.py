@@ -1,119 +1,122 @@
-"""The text of a first test, from a kernel's parameters and a guess at its sizes."""
+"""The text of a first test, from a kernel's arguments and a guess at its launch."""
 
-import keyword
-import re
+import functools
+import json
+import os
 from collections.abc import Sequence
-from dataclasses import dataclass
 from pathlib import Path
+from typing import Any, NamedTuple
 
 import jinja2
 import numpy as np
 
-from kernelbite.core.errors import InputError
-from kernelbite.mutants.languages.program import Parameter
+from kernelbite.mutants.scaffold._arguments import Argument
+from kernelbite.mutants.scaffold._guesses import Guess
+from kernelbite.mutants.scaffold._kernel import Kernel
+from kernelbite.mutants.scaffold.wishes import Wishes
 
-_TEMPLATE = Path(__file__).with_name("test.py.jinja")
-_TAKEN = {"np", "cl", "cupy", "queue", "kernel", "inputs", "THREADS", "GROUP", "GRID", "BLOCK", "LENGTH"}
-_COUNT = re.compile(r"n|.*(size|len|length|count|total|bars|elements|elems)|num.*|n_.*", re.IGNORECASE)
-_SECOND_AXIS = re.compile(r"get_(global|local|group)_id\s*\(\s*1\s*\)|(blockIdx|threadIdx)\s*\.\s*y")
-
-
-@dataclass(frozen=True)
-class Layout:
-    groups: tuple[int, ...]
-    group: tuple[int, ...]
-    length: int
-    """Of each buffer."""
-    count: int
-    """The first whole number that is named like a size; `other` is each of the rest."""
-    other: int
-
-    @property
-    def threads(self) -> tuple[int, ...]:
-        return tuple(groups * group for groups, group in zip(self.groups, self.group, strict=True))
+END_OF_BUILD = "# The launch."
+"""Starts the line before which the test does not depend on the guess."""
 
 
-def layouts(text: str) -> list[Layout]:
-    """Tightest first, since a buffer with room to spare hides an index that is off by one."""
-    if _SECOND_AXIS.search(text):
-        sizes = [(8, 13, 169), (8, 16, 256), (16, 32, 1024), (32, 64, 4096)]
-        return [Layout((2, 2), (side, side), length, count, count) for side, count, length in sizes]
-    sizes = [(64, 200, 200), (64, 200, 256), (64, 200, 1024), (256, 1000, 1024), (256, 1000, 4096), (32, 100, 4096)]
-    return [Layout((4,), (group,), length, count, 3) for group, count, length in sizes]
+class Plan(NamedTuple):
+    kernel: Kernel
+    arguments: list[Argument]
+    wishes: Wishes
+    build: dict[str, Any]
+    guesses: list[Guess]
 
 
-@dataclass(frozen=True)
-class _Argument:
-    name: str
-    dtype: str
-    parameter: Parameter
-
-    @property
-    def given(self) -> bool:
-        return self.parameter.read
-
-    @property
-    def size(self) -> str:
-        return "LENGTH" if self.parameter.lanes == 1 else f"{self.parameter.lanes} * LENGTH"
-
-    def noise(self, seed: int, gaps: bool) -> str:
-        made = f"noise({seed}, np.{self.dtype}, {self.size})"
-        return f"with_gaps({made})" if gaps and self.dtype.startswith("float") else made
-
-    def passed(self, cuda: bool) -> str:
-        if self.parameter.space == "local":
-            return f"cl.LocalMemory({np.dtype(self.dtype).itemsize * self.parameter.lanes} * int(np.prod(GROUP)))"
-        if self.parameter.space == "value":
-            return f"np.{self.dtype}({self.name})"
-        return self.name if cuda else f"{self.name}.data"
+@functools.cache
+def template(name: str) -> jinja2.Template:
+    loader = jinja2.FileSystemLoader(Path(__file__).parent)
+    environment = jinja2.Environment(
+        loader=loader, trim_blocks=True, keep_trailing_newline=True, undefined=jinja2.StrictUndefined
+    )
+    return environment.get_template(name)
 
 
-def draft(name: str, parameters: Sequence[Parameter], layout: Layout, path: str, *, cuda: bool, dynamic: bool) -> str:
-    """`path` leads from the test's folder to the kernel file. `dynamic`: it has `extern __shared__` memory."""
-    arguments = [_argument(name, parameter) for parameter in parameters]
-    buffers = [one for one in arguments if one.parameter.space in ("global", "constant")]
-    inputs, outputs = [one for one in buffers if one.given], [one for one in buffers if one.parameter.space == "global"]
-    scalars = [one for one in arguments if one.parameter.space == "value"]
-    if not outputs:
-        raise InputError(f"{name} takes no buffer that it could write to, so it has no output to test")
+def place_of(file: Path, test: Path) -> str:
+    return Path(os.path.relpath(file.resolve(), test.resolve().parent)).as_posix()
+
+
+def building(kernel: Kernel, file: Path, test: Path) -> dict[str, Any]:
+    """What build.py.jinja needs."""
+    folders = [f"Path(__file__).parent / {json.dumps(place_of(folder, test))}" for folder in kernel.build.folders]
+    options = [f'"-I" + str({one})' if kernel.cuda else f'"-I", str({one})' for one in folders]
+    options += [json.dumps(f"-D{define}") for define in kernel.build.defines]
+    return {
+        "name": kernel.name,
+        "quoted": json.dumps(kernel.name),
+        "path": place_of(file, test),
+        "cuda": kernel.cuda,
+        "cut": kernel.cut,
+        "options": "".join(f", {option}" for option in options),
+    }
+
+
+def draft(kernel: Kernel, arguments: Sequence[Argument], guess: Guess, build: dict[str, Any]) -> str:
+    buffers = [one for one in arguments if one.is_buffer]
+    inputs = [one for one in buffers if one.name in guess.fills]
+    scalars = [one for one in arguments if one.space == "value"]
 
     def made(gaps: bool) -> str:
-        parts = [one.noise(seed, gaps) for seed, one in enumerate(inputs, 1)]
-        return parts[0] if len(parts) == 1 else f"({', '.join(parts)})"
-
-    environment = jinja2.Environment(trim_blocks=True, keep_trailing_newline=True, undefined=jinja2.StrictUndefined)
-    return environment.from_string(_TEMPLATE.read_text()).render(
-        name=name,
-        path=path,
-        cuda=cuda,
-        dynamic=dynamic,
-        layout=layout,
-        buffers=buffers,
-        signature=", ".join(one.name for one in (*inputs, *scalars)),
-        passed=", ".join(one.passed(cuda) for one in arguments),
-        outputs=", ".join(one.name for one in outputs),
-        output_count=len(outputs),
-        arguments=_values(scalars, layout),
-        inputs=made(gaps=False),
-        gaps=made(gaps=True) if made(gaps=True) != made(gaps=False) else "",
-    )
-
-
-def _argument(kernel: str, parameter: Parameter) -> _Argument:
-    if not parameter.lanes or (parameter.space == "value" and parameter.lanes > 1):
-        raise InputError(
-            f"no value can be made up for {parameter.name} of {kernel}: only numbers and buffers of numbers can. "
-            "Write its declaration by hand"
+        parts = [_input(one, guess.fills[one.name], buffers.index(one) + 1, gaps) for one in inputs]
+        return (
+            parts[0] if len(parts) == 1 else "(" + "".join(f"\n            {part}," for part in parts) + "\n        )"
         )
-    clashes = parameter.name in _TAKEN or keyword.iskeyword(parameter.name)
-    return _Argument(parameter.name + "_" * clashes, np.dtype(parameter.dtype).name, parameter)
 
-
-def _values(scalars: Sequence[_Argument], layout: Layout) -> str:
-    whole = [one.name for one in scalars if not one.dtype.startswith("float")]
-    size = next(filter(_COUNT.fullmatch, whole), whole[0] if whole else None)
-    values = (
-        layout.count if one.name == size else layout.other if one.name in whole else round(0.7 + 0.6 * place, 1)
-        for place, one in enumerate(scalars)
+    values = {one.variable: guess.values[one.name] for one in scalars}
+    return template("test.py.jinja").render(
+        build,
+        title=kernel.title,
+        dynamic=kernel.dynamic,
+        guess=guess,
+        end_of_build=END_OF_BUILD,
+        narrow=any(one.dtype == "bfloat16" for one in arguments),
+        lengths=json.dumps({one.name: guess.lengths[one.name] * one.lanes for one in buffers}),
+        uploads=[_upload(one, one in inputs, kernel.cuda) for one in buffers],
+        signature=", ".join(one.variable for one in (*inputs, *scalars)),
+        passed=", ".join(_passed(one, kernel.cuda) for one in arguments if one.space != "symbol"),
+        outputs=", ".join(_output(one) for one in buffers if one.name in guess.outputs),
+        arguments="{" + ", ".join(f'"{name}": {value}' for name, value in values.items()) + "}",
+        inputs=made(gaps=False),
+        gaps=made(gaps=True) if guess.gaps else "",
     )
-    return "{" + ", ".join(f'"{one.name}": {value}' for one, value in zip(scalars, values, strict=True)) + "}"
+
+
+def _input(buffer: Argument, fill: str, seed: int, gaps: bool) -> str:
+    kind, size = buffer.type, f'LENGTHS["{buffer.name}"]'
+    named = {
+        "mixed": f"noise({seed}, {kind}, {size})",
+        "ascending": f"between({seed}, int, {size}, 0, 40).cumsum().astype({kind})",
+        "distinct": f"(np.arange({size}) ^ 1).astype({kind})",
+    }
+    if ":" in fill:
+        made = f"between({seed}, {kind}, {size}, {fill.replace(':', ', ')})"
+    else:
+        made = named.get(fill, f"np.full({size}, {fill}, {kind})")
+    return f"with_gaps({made})" if gaps and buffer.is_float else made
+
+
+def _upload(buffer: Argument, given: bool, cuda: bool) -> str:
+    name = buffer.variable
+    host = name if given else f'np.zeros(LENGTHS["{buffer.name}"], {buffer.type})'
+    if not cuda:
+        return f"{name} = cl.array.to_device(queue, {host})"
+    if buffer.space == "symbol":
+        return f'cupy.ndarray({name}.shape, {name}.dtype, module.get_global("{buffer.name}")).set({name})'
+    return f"{name} = cupy.asarray({host}{'.view(np.uint16)' * (buffer.dtype == 'bfloat16')})"
+
+
+def _passed(argument: Argument, cuda: bool) -> str:
+    name = argument.variable
+    if argument.space == "local":
+        return f"cl.LocalMemory({np.dtype(argument.dtype).itemsize * argument.lanes} * int(np.prod(GROUP)))"
+    if argument.space == "value":
+        return f"{argument.type}({name}){'.view(np.uint16)' * (argument.dtype == 'bfloat16')}"
+    return name if cuda else f"{name}.data"
+
+
+def _output(buffer: Argument) -> str:
+    return buffer.variable + ".get().view(bfloat16)" * (buffer.dtype == "bfloat16")

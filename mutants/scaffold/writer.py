@@ -1,10 +1,11 @@
 """Finding sizes at which a kernel is safe to run, and writing its test."""
 
 import os
-import re
+import pickle
 import subprocess
 import sys
 import tempfile
+from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
@@ -12,57 +13,77 @@ from kernelbite.core.errors import DeviceError, InputError
 from kernelbite.core.files import write_whole
 from kernelbite.devices.device import Device
 from kernelbite.devices.registry import VARIABLE, get_device
-from kernelbite.devices.source import Language, Source
-from kernelbite.mutants.languages.language import LANGUAGES, Origin
-from kernelbite.mutants.languages.operators import OPERATORS
-from kernelbite.mutants.languages.program import Parameter
-from kernelbite.mutants.scaffold._draft import draft, layouts
+from kernelbite.devices.source import Language
+from kernelbite.mutants.scaffold._arguments import arguments_of
+from kernelbite.mutants.scaffold._draft import Plan, building, draft
+from kernelbite.mutants.scaffold._guesses import Guess, guesses
+from kernelbite.mutants.scaffold._kernel import Kernel, read_kernel
+from kernelbite.mutants.scaffold.wishes import Build, Wishes
 
-_SUFFIXES: dict[str, Language] = {".cl": "opencl", ".cu": "cuda"}
+_SUFFIXES: dict[str, Language] = {".cl": "opencl", ".cu": "cuda", ".cuh": "cuda"}
 _CHECKERS = {"opencl": "oclgrind", "cuda": "cuda-sim"}
 _SECONDS = 120
 _RECORDER = "kernelbite.mutants.scaffold.recorder"
+_SEARCH = "kernelbite.mutants.scaffold.search"
+_ADVICE = "Give what the kernel needs with --grid, --block, --shared, --set, --length or --fill."
 
 
-class Kernel(NamedTuple):
-    name: str
-    parameters: tuple[Parameter, ...]
-    text: str
-    device: Device
-    checker: Device
+class Written(NamedTuple):
+    test: Path
+    kernel: str
+    device: str
+    """On which the outputs were recorded."""
+    notes: list[str]
 
 
-def scaffold(file: Path, name: str | None, out: Path | None, spec: str | None) -> tuple[Path, str]:
-    """Returns the test, and the device on which its outputs were recorded."""
-    name, parameters, text, device, checker = kernel_in(file, name, spec)
-    test = new_test(out, name, ".npz")
-    place = place_of(file, test)
-    style = {"cuda": checker.language == "cuda", "dynamic": bool(re.search(r"extern\s+__shared__", text))}
+def scaffold(file: Path, name: str | None, out: Path | None, spec: str | None, build: Build, wishes: Wishes) -> Written:
+    kernel, device, checker = kernel_in(file, name, spec, build)
+    test = new_test(out, kernel.title, ".npz")
+    arguments, unfilled = arguments_of(kernel)
+    plan = Plan(kernel, arguments, wishes, building(kernel, file, test), guesses(kernel, arguments, wishes))
     objections = []
     try:
-        for layout in layouts(text):
-            content = draft(name, parameters, layout, place, **style).encode()
-            objection, recording = run_module(_RECORDER, content, test, checker)
+        for batch in [plan.guesses] if kernel.cuda else [[guess] for guess in plan.guesses]:
+            objection, answer = run_module(_SEARCH, pickle.dumps(plan._replace(guesses=batch)), test, checker)
             if not objection:
+                guess, notes = pickle.loads(answer)
+                content = draft(kernel, arguments, guess, plan.build).encode()
                 # Only now is it known to be safe on a device with no checks.
                 objection, recording = run_module(_RECORDER, content, test, device)
             if not objection:
                 write_whole(test.with_suffix(".npz"), recording)
                 write_whole(test, content)
-                return test, device.spec
+                notes = [_described(guess), *kernel.notes, *notes, *_warnings(plan, guess, unfilled)]
+                return Written(test, kernel.name, device.spec, notes)
             objections.append(objection)
     except OSError as error:
         raise InputError(f"cannot write {test}: {error.strerror}") from None
-    raise InputError(f"{name} runs cleanly at none of the sizes that were guessed. At the first:\n  {objections[0]}")
+    lines = [f"{kernel.name} runs cleanly at none of the sizes that were tried. At the first:", f"  {objections[0]}"]
+    raise InputError("\n".join([*lines, _described(plan.guesses[0]), *kernel.notes, _ADVICE]))
 
 
-def kernel_in(file: Path, name: str | None, spec: str | None) -> Kernel:
+def _described(guess: Guess) -> str:
+    words = [f"--grid {','.join(map(str, guess.groups))}", f"--block {','.join(map(str, guess.group))}"]
+    words += [f"--shared {guess.shared}"] * bool(guess.shared)
+    for flag, given in (("--set", guess.values), ("--length", guess.lengths), ("--fill", guess.fills)):
+        words += [f"{flag} {name}={value}" for name, value in given.items() if value != "mixed"]
+    return f"Its launch: {' '.join(words)}"
+
+
+def _warnings(plan: Plan, guess: Guess, unfilled: list[str]) -> Iterator[str]:
+    if unfilled:
+        yield f"The test does not set {', '.join(unfilled)}, so the kernel finds zeros there. Set them in `subject`."
+    if "atomicAdd" in plan.kernel.code and any(one.is_float for one in plan.arguments if one.name in guess.outputs):
+        yield "The kernel adds atomically, so on a GPU the last bits of its floats may differ from run to run."
+
+
+def kernel_in(file: Path, name: str | None, spec: str | None, build: Build) -> tuple[Kernel, Device, Device]:
+    """With the device that it is to run on, and the one that checks it first."""
     if file.suffix not in _SUFFIXES:
-        raise InputError(f"cannot tell the language of {file}: its name must end in .cl or .cu")
+        raise InputError(f"cannot tell the language of {file}: its name must end in .cl, .cu or .cuh")
     text, language = text_of(file), _SUFFIXES[file.suffix]
     device, checker = _device(language, spec), get_device(_CHECKERS[language])
-    source = Source(language, text, (f"-I{file.resolve().parent}",))
-    return Kernel(*_kernel(file, source, checker, name), text, device, checker)
+    return read_kernel(file, text, name, build, checker), device, checker
 
 
 def text_of(file: Path) -> str:
@@ -83,10 +104,6 @@ def new_test(out: Path | None, name: str, *suffixes: str) -> Path:
     return test
 
 
-def place_of(file: Path, test: Path) -> str:
-    return Path(os.path.relpath(file.resolve(), test.resolve().parent)).as_posix()
-
-
 def _device(language: Language, spec: str | None) -> Device:
     """Unless one is named, a real device for that language; for CUDA with no GPU, the simulator."""
     if (spec or os.environ.get(VARIABLE) or "auto") != "auto":
@@ -102,20 +119,6 @@ def _device(language: Language, spec: str | None) -> Device:
         raise
 
 
-def _kernel(file: Path, source: Source, checker: Device, name: str | None) -> tuple[str, tuple[Parameter, ...]]:
-    checker.module(source)
-    origin = Origin(file.resolve().parent, [file])
-    kernels = LANGUAGES[source.language].analyse(source, checker, origin, operators=OPERATORS.names).parameters
-    if not kernels:
-        raise InputError(f"{file} holds no kernel that can be launched as it stands; a template needs its types")
-    if name is None and len(kernels) == 1:
-        (name,) = kernels
-    if name not in kernels:
-        raise InputError(f"{file} holds {', '.join(kernels)}; --kernel picks one")
-    assert name is not None
-    return name, kernels[name]
-
-
 def run_module(module: str, content: bytes, test: Path, device: Device) -> tuple[str, bytes]:
     """What went wrong or nothing, and what `module` wrote. A guess may crash or hang, so it gets a process."""
     with tempfile.TemporaryDirectory(prefix="kernelbite-") as folder:
@@ -126,7 +129,9 @@ def run_module(module: str, content: bytes, test: Path, device: Device) -> tuple
             environment = {**os.environ, VARIABLE: device.spec}
             done = subprocess.run(command, env=environment, capture_output=True, timeout=_SECONDS, check=False)
         except subprocess.TimeoutExpired:
-            raise InputError(f"the kernel did not end within {_SECONDS} s on {device}, with made-up inputs") from None
+            raise InputError(
+                f"the kernel did not end within {_SECONDS} s on {device}, with made-up inputs. {_ADVICE}"
+            ) from None
         finally:
             trial.unlink(missing_ok=True)
         if done.returncode:

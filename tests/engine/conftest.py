@@ -12,6 +12,17 @@ import pytest
 
 COMMAND = [sys.executable, "-P", "-c", "from kernelbite.cli._main import main; main()"]
 
+SETTINGS = """
+[tool.pytest.ini_options]
+pythonpath = ["."]
+[tool.kernelbite]
+# Most tests are of the engine, for which these are mutants enough.
+operators = [
+    "epsilon", "nan-count", "fmad", "fast-math", "precision", "barrier", "atomic", "bounds",
+    "arithmetic", "comparison", "constant", "call", "statement",
+]
+"""
+
 HOST = """
 from pathlib import Path
 
@@ -131,7 +142,7 @@ def bare(tmp_path):
 @pytest.fixture
 def project(bare):
     """A kernel that triples its input, and one exact test of it."""
-    bare.write("pyproject.toml", '[tool.pytest.ini_options]\npythonpath = ["."]\n[tool.kernelbite]\n')
+    bare.write("pyproject.toml", SETTINGS)
     bare.write("host.py", HOST)
     bare.write("kernel.cl", TRIPLE)
     bare.write("test_it.py", EXACT_TEST)

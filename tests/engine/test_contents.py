@@ -19,7 +19,9 @@ LONG = 1 << 24
 
 
 def compare(function, one, other, dtype=None):
-    program = SimpleNamespace(parameters={"k": [Parameter("y", dtype or one.dtype.str[1:], True, "global", 1)]})
+    program = SimpleNamespace(
+        untyped="u1", parameters={"k": [Parameter("y", dtype or one.dtype.str[1:], True, "global", 1)]}
+    )
     return function(program, LAUNCH, {MEMORY: one.view(np.uint8)}, {MEMORY: other.view(np.uint8)})
 
 

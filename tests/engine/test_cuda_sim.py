@@ -34,6 +34,18 @@ def test_it():
     module.get_function("reverse<int>")((1,), (32,), (cupy.arange(5, dtype=np.int32), out, 5))
     assert out.tolist() == [14, 13, 12, 11, 10]
 '''
+INDEXED = '''
+pair = cupy.RawModule(code="""extern "C" {
+__global__ void choose(int *at) { *at = 3; }
+__global__ void take(int *at, int *x) { *x = *(x + *at); }
+}""")
+
+def test_an_index_from_another_kernel():
+    at, x = cupy.zeros(1, np.int32), cupy.arange(4, dtype=np.int32)
+    pair.get_function("choose")((1,), (1,), (at,))
+    pair.get_function("take")((1,), (1,), (at, x))
+    assert x[0] == 3
+'''
 # With its checks off, the simulator is as blind as a GPU. The engine is told that it is one.
 PRETEND = """
 from kernelbite.devices.virtual.device import simulator
@@ -71,7 +83,7 @@ def test_the_example_gets_the_same_verdicts_on_a_gpu(simulated, test):
 
 @pytest.mark.parametrize("gpu", ["none", "pretended", pytest.param("real", marks=pytest.mark.gpu)])
 def test_dangerous_mutants_are_stopped_by_the_simulator(simulated, gpu):
-    simulated.write("test_it.py", REVERSE.replace("HIDDEN", ""))
+    simulated.write("test_it.py", REVERSE.replace("HIDDEN", "") + INDEXED)
     if gpu == "pretended":
         simulated.write("conftest.py", PRETEND)
         simulated.environment["KERNELBITE_SIM_SKIP"] = "all"
@@ -80,6 +92,7 @@ def test_dangerous_mutants_are_stopped_by_the_simulator(simulated, gpu):
     (barrier,) = reasons(run, "barrier")
     assert "a race on byte" in barrier and "test_it.py:10" in barrier and "test_it.py:14" in barrier
     assert any("a read out of bounds at test_it.py:10" in reason for reason in reasons(run, "bounds")), run.output
+    assert any("in take, a read out of bounds" in reason for reason in reasons(run, "constant")), run.output
     assert "timeout" in run.verdicts().values() and "not run" not in run.verdicts().values(), run.output
 
 

@@ -27,6 +27,8 @@ def test_dot():
 
 def test_what_cupys_compiled_code_makes_is_not_ours():
     assert (cupy.ones((2, 2), "i") @ cupy.ones((2, 2), "i")).tolist() == [[2, 2]] * 2
+
+idle = cupy.ElementwiseKernel("T x", "T y", "y = x + 1", "idle")
 """
 # The ids are those that c27b4d2 gave.
 EXPECTED = {
@@ -59,10 +61,15 @@ def test_snippets_keep_their_ids_and_stray_mutants_meet_the_checker(real, gpu):
         real.write("conftest.py", PRETEND)
         real.environment["KERNELBITE_SIM_SKIP"] = "all"
     run = real.run("mutate", "test_it.py", *(["--device", "cuda"] if gpu == "real" else []))
-    assert run.verdicts() == {id: verdict for verdict, ids in EXPECTED.items() for id in ids.split()}, run.output
-    stray = [mutant["id"] for mutant in run.mutants if "read out of bounds" in mutant.get("statusReason", "")]
+    scored = [mutant for mutant in run.mutants if mutant["kernelbite"].get("scored", True)]
+    assert {one["id"]: one["verdict"] for one in scored} == {
+        id: verdict for verdict, ids in EXPECTED.items() for id in ids.split()
+    }, run.output
+    stray = [mutant["id"] for mutant in scored if "read out of bounds" in mutant.get("statusReason", "")]
     assert stray == EXPECTED["crashed"].split()
     assert ("on cuda:0" in run.output) == (gpu != "none") and "singly" not in run.output, run.output
+    (idle,) = (note for note in run.report["kernelbite"]["notes"] if "no test launches" in note)
+    assert idle.endswith(f"no part of the score: test_it.py:{SNIPPETS.count(chr(10)) - 1}")
 
 
 def test_a_snippet_is_traced_through_cupys_renaming_and_repeating(tmp_path):

@@ -217,10 +217,11 @@ def test_elsewhere():
     unhooked = (
         "these kernels cannot be hooked, and are no part of the score: Triton: softmax; torch's load_inline: fused"
     )
-    assert run.report["kernelbite"]["audit"][:-1] == [
+    lines = run.report["kernelbite"]["audit"]
+    assert [lines[0], *lines[-4:-1]] == [
+        "constant input: x of triple is all 0 in test_times_zero",
         "1 kernel seen in 1 program: triple",
         "no kernel is launched by 1 test: test_elsewhere",
-        "constant input: x of triple is all 0 in test_times_zero",
         unhooked,
     ]
     assert run.output.index("1 mutant to try; estimated time") < run.output.index("Trying the mutants")

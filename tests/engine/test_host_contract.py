@@ -6,6 +6,8 @@ import sys
 
 import pytest
 
+from kernelbite.core.errors import DeviceError
+from kernelbite.devices.nvcc._finding import find_nvcc
 from kernelbite.mutants.hosts.registry import HOSTS, ways_to_launch
 
 HOOKED = """
@@ -28,8 +30,9 @@ def launch(device, launch, plain):
     device.execute(dataclasses.replace(launch, source=mutant)) if planted else plain()
 
 programs = SimpleNamespace(
-    claim=lambda text: "theirs" not in text, is_claimed=lambda source: "theirs" not in source.text, notes=set(),
-    owns=lambda path, package: package != "theirs",
+    claim=lambda text, older=False: "theirs" not in text, is_claimed=lambda source: "theirs" not in source.text,
+    owns=lambda path, package: package != "theirs", suggest=lambda text, paths: None, mark=lambda snippet: snippet,
+    notes=set(), settings={},
 )
 Hooks(programs, SimpleNamespace(built=lambda device, source: None, launch=launch)).install()
 assert not {"pyopencl", "cupy", "triton"} & sys.modules.keys()
@@ -104,6 +107,29 @@ ways = [
     way(lambda k, y: k.warmup(y, grid=(2,), num_warps=1)[2, 1, 1](y)),  # as a library with its own cache does
 ]
 """,
+    "nvcc": """
+import ctypes, os, pathlib, subprocess, tempfile
+from kernelbite.devices.nvcc.toolkit import environment
+
+HOST = '''
+extern "C" void run(int *out) {
+    int *y;
+    cudaMalloc(&y, 16), k<<<2, 2>>>(y), cudaMemcpy(out, y, 16, cudaMemcpyDeviceToHost), cudaFree(y);
+}'''
+folder = pathlib.Path((scratch := tempfile.TemporaryDirectory()).name)
+for name in ("cuda.cu", "main.cpp", "build.ninja"):  # as torch's load_inline leaves them
+    (folder / name).write_text(CUDA + HOST)
+build = "nvcc -shared -Xcompiler -fPIC cuda.cu -o ours.so && cp ours.so theirs.so"
+subprocess.run(build, shell=True, cwd=folder, env=os.environ | environment("cuda-sim"), check=True)
+
+def run(comment):
+    name = comment[3:] or "ours"
+    exec("library = load(path)", scope := {"__name__": name, "load": ctypes.CDLL, "path": folder / f"{name}.so"})
+    scope["library"].run((out := np.empty(4, np.int32)).ctypes)
+    return out
+
+ways = [run]
+""",
 }
 CONTRACT = """
 for way in ways:
@@ -132,7 +158,12 @@ def python(script):
 @pytest.mark.parametrize("name", HOSTS.names)
 def test_a_launch_is_seen_once_and_can_be_stood_in_for(name):
     if name == "triton" and not all(map(importlib.util.find_spec, ("torch", "triton"))):
-        pytest.skip("needs torch and Triton: tox -e triton")
+        pytest.skip("needs torch and Triton: tox -e tests")
+    if name == "nvcc":
+        try:
+            find_nvcc()
+        except DeviceError as error:
+            pytest.skip(str(error))
     before, after = (SIMULATED + LOADED, NAMED) if name == "cupy" else ("", "")
     python(HOOKED + before + USES[name] + CONTRACT + after)
 
@@ -159,4 +190,5 @@ assert foreign.observations() == {{"Triton 3.2.0 (install one of 3.6 to 3.9): k"
 
 
 def test_the_advice_names_each_way():
-    assert ways_to_launch() == "pyopencl.Program, cupy.RawKernel, cupy.RawModule or triton.jit"
+    libraries = "pyopencl.Program, cupy.RawKernel, cupy.RawModule, triton.jit"
+    assert ways_to_launch() == f"{libraries}, torch's load_inline or a project built with --build"

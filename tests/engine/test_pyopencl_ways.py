@@ -173,7 +173,7 @@ def launch(device, launch, plain):
     seen.append([memory.owner and weakref.ref(memory.owner) for memory in launch.args])
 
 interceptor = SimpleNamespace(built=lambda device, source: None, launch=launch)
-programs = SimpleNamespace(claim=lambda text: True)
+programs = SimpleNamespace(claim=lambda text, older: True)
 HOST.install(SimpleNamespace(programs=programs, interceptor=interceptor, lock=threading.RLock()))
 
 def build(*options):

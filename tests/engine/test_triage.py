@@ -39,9 +39,11 @@ def test_survivors_come_in_the_order_of_the_harm_that_they_do(loose):
     expected = [("* made /", 8 / 9), ("3.0 made 4.0", 1 / 3), ("+ made -", 2e-4 / 3), ("100.0 made 101.0", 0)]
     for description, change in expected:
         assert found[description, "survived"]["kernelbite"]["change"] == pytest.approx(change, rel=1e-3)
-    printed = [run.output.index(f": {description}\n") for description, _ in expected]
+    # A ruined output, then an input that is missing, then a loose tolerance.
+    order = ["* made /", "3.0 made 4.0", "100.0 made 101.0", "+ made -"]
+    printed = [run.output.index(f": {description}\n") for description in order]
     assert printed == sorted(printed)
-    assert run.output.index("the result was garbage") < run.output.index("no input tells it apart")
+    assert run.output.index("What to do") < run.output.index("the result was garbage")
 
     tolerated = found["1e-12 added to what is stored", "within tolerance"]
     assert tolerated["status"] == "Ignored" and "the tolerance is 1e-09" in tolerated["statusReason"]

@@ -43,7 +43,9 @@ def test_the_first_command_is_green_and_prints_what_the_readme_shows(tmp_path):
 def test_the_blocks_of_a_page_run_in_order(page, tmp_path):
     """A `cd` holds for later blocks, and a snippet follows on from the earlier ones."""
     if page.name == "triton.md" and not all(map(importlib.util.find_spec, ("torch", "triton"))):
-        pytest.skip("its blocks need torch and Triton: tox -e triton")
+        pytest.skip("its blocks need torch and Triton: tox -e tests")
+    if page.name == "extensions.md" and not importlib.util.find_spec("torch"):
+        pytest.skip("its blocks need torch: pip install torch")
     shutil.copytree(ROOT / "examples", tmp_path / "examples")
     folder, script, unrun = tmp_path, "", 0
     for note, language, code in blocks(page):
@@ -60,7 +62,7 @@ def test_the_blocks_of_a_page_run_in_order(page, tmp_path):
         assert status == (int(note.removeprefix("exits ")) if note else 0), f"{code}\n{output}"
         assert "Traceback" not in output
     if unrun:
-        pytest.skip(f"{unrun} of its blocks need torch: tox -e peers")
+        pytest.skip(f"{unrun} of its blocks need torch: pip install torch")
 
 
 @pytest.mark.parametrize("page", [README, *PAGES], ids=lambda page: str(page.relative_to(ROOT)))

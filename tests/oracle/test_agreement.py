@@ -11,6 +11,7 @@ from generator.judges import by_hand, mutate
 from generator.projects import generate
 
 from kernelbite.mutants.confirm._verdicts import Agreement, sample
+from kernelbite.mutants.languages.operators import LATER, OPERATORS
 from kernelbite.mutants.model.verdict import DETECTED
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
@@ -28,7 +29,9 @@ def assert_agreed(confirmation, allowed=(Agreement.AGREED,)):
 
 @pytest.mark.parametrize(("name", "device"), [("opencl", "opencl"), ("cuda", "cuda-sim")])
 def test_every_mutant_of_an_example(name, device):
-    report = mutate(EXAMPLES / name, device, "--jobs", "1")
+    """Those of the later operators are held to edits by hand in tests/sites, which costs far less."""
+    operators = [f"--operator={name}" for name in OPERATORS.names if name not in LATER]
+    report = mutate(EXAMPLES / name, device, "--jobs", "1", *operators)
     confirmation = by_hand(EXAMPLES / name, device, report, jobs=1)
     assert len(confirmation.checks) == len(report.outcomes) > 20
     assert_agreed(confirmation)

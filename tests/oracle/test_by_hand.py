@@ -2,6 +2,7 @@
 
 import dataclasses
 import subprocess
+import sys
 import time
 from pathlib import Path
 from types import SimpleNamespace
@@ -232,6 +233,35 @@ def test_a_gpu_gets_only_edits_that_passed_a_checker(project, tmp_path, monkeypa
     assert project.results(*outcomes, device="opencl") == ["agreed", "left out", "left out", "agreed"]
     on_gpu = (tmp_path / get_device("opencl").queue.device.platform.name).read_text()
     assert [outcome.mutant.replacement in on_gpu for outcome in outcomes] == [False, False, False, True]
+
+
+def test_a_launch_that_host_code_sizes_by_the_device_meets_the_checker_as_the_gpu_would_get_it(project, monkeypatch):
+    """PoCL plays the GPU, and there alone the launch has a thread that the edit lets stray."""
+    monkeypatch.setattr(_verdicts, "get_device", lambda spec: SimpleNamespace(kind="gpu"))
+    project.write("host.py", HOST.replace("(8,)", '(3 + ("Oclgrind" not in context.devices[0].name),)'))
+    (check,) = project.confirm(project.claim(SURVIVED, "i < n", "i <= n"), device="opencl").checks
+    assert check.result.value == "left out" and "not safe on a GPU" in check.by_hand and "Invalid" in check.by_hand
+
+
+@pytest.mark.parametrize(
+    ("start", "is_unseen"),
+    [
+        ("subprocess.run([sys.executable, '-c', ''])", True),
+        ("os.system('python3 -c 0')", True),
+        ("(child := multiprocessing.get_context('spawn').Process()).start(); child.join()", True),
+        ("subprocess.run(['true', '-I/usr/include/python3.12', '-lpython3.12', '/lib/python3.12/x.c'])", False),
+        ("import platform; platform.architecture()", False),  # as Triton does, which runs `file` on Python
+    ],
+)
+def test_no_edit_reaches_a_gpu_through_a_process_that_is_not_screened(tmp_path, start, is_unseen):
+    (script := tmp_path / "script.py").write_text(
+        "import multiprocessing, os, pathlib, subprocess, sys\n"
+        "if __name__ == '__main__':\n"
+        "    from kernelbite.mutants.confirm._screening import Screening\n"
+        f"    screening = Screening(pathlib.Path(), os.getcwd(), ())\n    {start}\n    print(screening.unscreened)"
+    )
+    done = subprocess.run([sys.executable, script], cwd=tmp_path, capture_output=True, text=True, check=True)
+    assert ("a new Python process" in done.stdout) == is_unseen
 
 
 def test_stored_runs_are_reused_until_a_file_changes(project, tmp_path):

@@ -31,7 +31,8 @@ def printed(report, **options):
 
 
 def test_survivors_come_first_with_diff_and_command(report):
-    blocks = printed(report).split("\n\n")
+    advice, *blocks = printed(report).split("\n\n")
+    assert advice.startswith("What to do\n  1. Add a test that fails on these bugs (2 survivors)")
     assert blocks[1].splitlines() == [
         "SURVIVED kernels/mean.cl:6 in mean  0000000d",
         "  comparison: < made <=",

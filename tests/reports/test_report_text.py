@@ -15,7 +15,7 @@ from rich.console import Console
 from kernelbite.mutants.model.mutant import Mutant, Place
 from kernelbite.mutants.model.report import Report, Shard
 from kernelbite.mutants.model.verdict import Outcome, Verdict
-from kernelbite.mutants.reports import github, junit, page, stryker, terminal
+from kernelbite.mutants.reports import github, junit, page, sarif, stryker, terminal
 from kernelbite.mutants.reports.inert import visible
 
 # By Unicode's definition.
@@ -31,6 +31,7 @@ def printed(report):
 WRITERS = {
     "junit": junit.to_junit,
     "json": stryker.to_json,
+    "sarif": sarif.to_sarif,
     "html": page.to_html,
     "markdown": github.to_markdown,
     "annotations": lambda report: "\n".join(github.annotations(report)),

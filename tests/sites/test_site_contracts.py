@@ -1,5 +1,6 @@
 """What every registered language and operator must do. A new one needs its sample here."""
 
+import dataclasses
 import pickle
 import subprocess
 import sys
@@ -8,11 +9,14 @@ import numpy as np
 import pytest
 
 from kernelbite.core.errors import DeviceError, KernelbiteError
+from kernelbite.devices.compiled.device import device_named
 from kernelbite.devices.device import Launch
+from kernelbite.devices.nvcc._finding import find_nvcc
 from kernelbite.devices.registry import checkers_for, get_device
 from kernelbite.devices.source import Source
 from kernelbite.devices.triton.specialisation import Function, Specialisation
 from kernelbite.mutants.languages import state
+from kernelbite.mutants.languages.c.compiled.launches import SWITCHED, HostFile
 from kernelbite.mutants.languages.language import LANGUAGES, Origin
 from kernelbite.mutants.languages.operators import OPERATORS
 from kernelbite.mutants.model.patch import Patch
@@ -21,9 +25,10 @@ HEADS = {
     "opencl": "__kernel void k(__global double *x, __global int *n)",
     "cuda": 'extern "C" __global__ void k(double *x, int *n)',
     "triton": "def k(x, n",
+    "nvcc": 'extern "C" __global__ void k(double *x, int *n)',
 }
 DEVICES = {"opencl": "opencl", "cuda": "cuda-sim"}
-FILES = {"opencl": "kernel.cl", "cuda": "kernel.cu", "triton": "kernel.py"}
+FILES = {"opencl": "kernel.cl", "cuda": "kernel.cu", "triton": "kernel.py", "nvcc": "kernel.cu"}
 TRIPLE = dict.fromkeys(HEADS, " {\n    for (int i = 0; i < n[0]; i++) x[i] = x[i] * 3.0;\n}\n") | {
     "triton": "):\n    for i in range(tl.load(n)):\n        tl.store(x + i, tl.load(x + i) * 3.0)\n"
 }
@@ -36,11 +41,17 @@ _EVERYTHING = """ {
     %s(n, 1);
     if (sum > 2.0) x[0] = sum;
 }
+%s float *y, long size, int i, int j) {
+    float top = -1.0f / 0.0f;
+    while (i--) top += j ? fmax(y[j] * 1.25f, 0.0f) - 1.0f : 0.0f;
+    y[size] = %s(top);
+}
 """
 EVERYTHING = {
-    "opencl": _EVERYTHING % ("barrier(CLK_GLOBAL_MEM_FENCE)", "atomic_add"),
-    "cuda": _EVERYTHING % ("__syncthreads()", "atomicAdd"),
-    "triton": """, x_stride, y_stride):
+    "opencl": _EVERYTHING % ("barrier(CLK_GLOBAL_MEM_FENCE)", "atomic_add", "kernel void f(global", "convert_int_rte"),
+    "cuda": _EVERYTHING % ("__syncthreads()", "atomicAdd", "__global__ void f(", "__float2int_rn"),
+    "nvcc": " {}\nvoid start(double *x, int n) { k<<<dim3((n + 31) / 32, 2), 32, 128>>>(x, nullptr); }\n",
+    "triton": """, x_stride, y_stride, height, width):
     row, at = tl.program_id(0).to(tl.int64), tl.arange(0, 2)
     v = tl.load(x + at[:, None] * x_stride + row + at[None, :], mask=at[None, :] < tl.load(n), other=0.5)
     total = tl.sum(tl.where(v != v, 0.0, v), 0).to(tl.float32) + tl.sqrt_rn(tl.sum(at * 0.5, 0))
@@ -48,6 +59,9 @@ EVERYTHING = {
     tl.atomic_add(n, 1)
     if tl.max(total) > 2.0:
         tl.store(x + at, total)
+    step = tl.load(n)
+    floored = tl.maximum(tl.load(x + step) * 1.25, -float("inf"))
+    tl.store(x, tl.where(floored > 0, 0.0, tl.extra.cuda.libdevice.mul_rn(floored, floored)) * height / width)
 """,
 }
 """Has a site for each operator."""
@@ -57,6 +71,8 @@ ELSEWHERE = dict.fromkeys(HEADS, "// A new first line.\ntypedef int unused;\n\n"
 
 
 def source_of(folder, language, text):
+    if language == "nvcc":
+        return Source(language, text, (str(find_nvcc()), "-arch=compute_80", SWITCHED), ("k",))
     if language != "triton":
         return Source(language, text)
     kernel = Function(
@@ -65,17 +81,17 @@ def source_of(folder, language, text):
     signature = (
         ("x", "*fp64"),
         ("n", "*i32"),
-        *((name, "i32") for name in ("x_stride", "y_stride") if "stride" in text),
+        *((name, "i32") for name in ("x_stride", "y_stride", "height", "width") if "stride" in text),
     )
     return Specialisation((kernel,), signature, options=(("num_warps", 1),)).source
 
 
 def device_for(language):
     if language == "triton":
-        pytest.importorskip("triton", reason="needs Triton: tox -e triton")
+        pytest.importorskip("triton", reason="needs Triton: tox -e tests")
         return checkers_for(empty := Specialisation(()).source)[0].checker(empty)[0]
     try:
-        return get_device(DEVICES[language])
+        return find_nvcc() and device_named("cuda-sim") if language == "nvcc" else get_device(DEVICES[language])
     except DeviceError as error:
         pytest.skip(str(error))
 
@@ -138,8 +154,13 @@ def test_an_operator_makes_a_mutant_that_compiles_and_keeps_its_id(operator, lan
     text = HEADS[language] + EVERYTHING[language]
     program = analysed(tmp_path, language, text, [operator])
     assert {site.mutant.operator for site in program.sites.values()} == {operator}
-    assert all(program.bare(mutant) != program.bare(None) for mutant in program.sites)
-    device_for(language).module(program.single(next(iter(program.sites))))
+    if language == "nvcc":  # its own operators change host code
+        host = HostFile(text)
+        assert all(site.key in host.switched(host.sites()) for site in program.sites.values())
+        device_for(language).module(dataclasses.replace(program.source, text=host.switched(host.sites())))
+    else:
+        assert all(program.bare(mutant) != program.bare(None) for mutant in program.sites)
+        device_for(language).module(program.single(next(iter(program.sites))))
     moved = analysed(tmp_path, language, ELSEWHERE[language] + text, [operator])
     assert list(moved.sites) == list(program.sites)
     assert all(moved.sites[mutant].mutant.place != site.mutant.place for mutant, site in program.sites.items())

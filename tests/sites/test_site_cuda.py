@@ -162,3 +162,28 @@ def test_a_portable_kernel_has_the_same_mutants_in_both_languages(op, opencl, cu
     assert len(first) > 20
     assert not any(mutant.place.file == PRELUDE.name for mutant, _ in first)
     assert cubin(programs[1].switched(record=True))
+
+
+def test_what_is_handed_to_a_function_that_is_called_through_a_pointer_is_risky(program_of):
+    text = """
+    __device__ void put(float *x, int at) { x[at] = 0; }
+    __device__ void pick(float *x, const int *at) { x[*at] = 0; }
+    struct Base { __device__ virtual void put(float *x, int at) {} };
+    template <class T>
+    __device__ void each(void use(T *, int), void (**table)(float *, const int *), Base *base, T *x, T *z, int n) {
+        int at = n + 11, ats[1];
+        ats[0] = n + 12;
+        use(z, at);
+        (*use)(x, n + 13);
+        table[0](x, ats);
+        base->put(x, n + 14);
+        if (n + 15 < 0) (*use)(x, n);
+    }
+    extern "C" __global__ void k(float *x, float *y, float *z, int n, Base *base) {
+        void (*table[1])(float *, const int *) = {pick};
+        each(put, table, base, x, z, n);
+        *y = *y + 16;
+    }"""
+    sites = program_of(text, "cuda", operators=["constant"]).sites.values()
+    risky = {site.mutant.description.split()[0]: site.risky for site in sites}
+    assert [risky[str(number)] for number in range(11, 17)] == [True] * 5 + [False]

@@ -76,7 +76,12 @@ def test_kernels_that_use_the_toolkits_libraries(program_of, listed, cubin):
     assert "epsilon: cuda::std::conj(z[2]) -> cuda::std::conj(z[2]) + 1e-12" in sites
     assert "statement: fill_fragment(sum, 2.5f) ->" not in sites  # the sum would be garbage
     called_back = [(line, site.kernels) for line, site in listed(program) if site.mutant.function == "operator()"]
-    assert called_back == [("comparison: > -> <", {"blocks"}), ("arithmetic: - -> +", {"groups"})]
+    assert called_back == [
+        ("comparison: > -> <", {"blocks"}),
+        ("half: p - q -> half_rounded(p - q)", {"groups"}),
+        ("term: p - q -> p", {"groups"}),
+        ("arithmetic: - -> +", {"groups"}),
+    ]
     assert sorted(one.reason for one in program.unmutated) == [
         "NV_IF_TARGET is a header's macro",
         "a stored __nv_fp8_e4m3 cannot be nudged",

@@ -36,8 +36,11 @@ def test_a_whole_kernel(program_of, listed):
         "constant: 3.0 -> 4.0",
         "epsilon: isnan(x[i]) ? 0.0 : sqrt(x[i]) * 3.0 -> (isnan(x[i]) ? 0.0 : sqrt(x[i]) * 3.0) + 1e-12",
         "fast-math: k -> k",
+        "first-element: i]) ? 0.0 : sqrt(x[i -> 0]) ? 0.0 : sqrt(x[0",
         "fmad: k -> k",
+        "input: x[i]) ? 0.0 : sqrt(x[i] -> 0.0) ? 0.0 : sqrt(0.0",
         "nan-count: isnan(x[i]) -> 0",
+        "output: out[i] = isnan(x[i]) ? 0.0 : sqrt(x[i]) * 3.0 -> (void)0",
         "precision: sqrt(x[i]) * 3.0 -> (float)(sqrt(x[i]) * 3.0)",
         "statement: out[i] = isnan(x[i]) ? 0.0 : sqrt(x[i]) * 3.0 ->",
     ]

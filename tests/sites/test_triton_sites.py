@@ -2,6 +2,7 @@
 
 import ast
 import pickle
+import re
 import textwrap
 from types import SimpleNamespace
 
@@ -70,6 +71,17 @@ def lines(program, risky=None):
         ("program-id", "v = tl.program_id(axis=1)", ["v = tl.program_id(axis=0)"]),
         ("axis", "v = tl.sum(a[None, :], 1)", ["v = tl.sum(a[None, :], 0)", "v = tl.sum(a[:, None], 1)"]),
         ("axis", "v = tl.sum(a, 0)", []),
+        ("first-element", "v = tl.load(x_ptr + n * 4 + at)", ["v = tl.load(x_ptr + n * 4 + 0 * at)"]),
+        ("output", "tl.store(y_ptr, 1); tl.atomic_add(y_ptr + 1, 2)", ["None; None"]),
+        ("swap", "v = tl.load(x_ptr) / tl.load(at_ptr)", ["x_ptr, at_ptr = at_ptr, x_ptr"]),
+        ("term", "v = a * b + c - 1e-5", ["v = a * b + c", "v = (a * b) - 1e-5", "v = c - 1e-5"]),
+        ("floor", "v = a / tl.maximum(b, eps) * tl.maximum(a, b)", ["v = a / b * tl.maximum(a, b)"]),
+        ("guard", "v = tl.where(a == 0, 0.0, 1 / a)", ["v = 1 / a"]),
+        ("infinity", 'v = tl.where(a == float("inf"), float("-inf"), a)', ['v = tl.where(a == float("inf"), -1e4, a)']),
+        ("int32", "i = tl.load(at_ptr)\nv = tl.load(x_ptr + i)", ["i = tl.load(at_ptr).to(tl.int32)"]),
+        ("half", "a = tl.load(x_ptr)\nv = n * 2 + a * a", ["v = n * 2 + (a * a).to(tl.float16).to((a * a).dtype)"]),
+        ("rounding", "v = tl.extra.libdevice.mul_rn(a, b + c)", ["v = (a * (b + c))"]),
+        ("digit", "v = 0.5 * a + 0.044715", ["v = 0.5 * a + 0.044725"]),
         ("accumulator", "v = tl.sum(a * b, axis=0)", ["v = tl.sum((a * b).to(tl.float16), axis=0).to((a * b).dtype)"]),
         ("accumulator", "for i in range(n):\n  v += a * b", ["v = (v + (a * b)).to(tl.float16).to(v.dtype)"]),
         ("accumulator", "for i in range(n):\n  x_ptr += n\n  v = tl.load(x_ptr)", []),
@@ -180,7 +192,7 @@ def test_the_planted_mutant_is_the_edit_that_the_report_shows(tmp_path, above, i
         planted = [function.text for function in Specialisation.of(program.bare(mutant)).functions]
         assert (planted == edited) == (site.mutant.operator != "epsilon"), site.mutant
         kernel = Specialisation.of(program.single(mutant)).functions[0]
-        store = next(at for at, line in enumerate(kernel.text.split("\n")) if "tl.store" in line or "pass" in line)
+        store = next(at for at, line in enumerate(kernel.text.split("\n")) if re.search(r"tl.store|pass|^ *None", line))
         assert "pass" in kernel.text or kernel.lines[store] == above.count("\n") + 11
 
 

@@ -8,6 +8,7 @@ import cupy
 
 from kernelbite.devices import stand_in
 from kernelbite.devices.device import Owner
+from kernelbite.mutants.hosts.conditions import CONDITIONS
 from kernelbite.mutants.hosts.cupy._graphs import is_capturing
 
 
@@ -32,9 +33,9 @@ class _Allocator:
         # The pool hands back the last run's right answer, which would hide a mutant that drops a store.
         # In a graph, though, the zeros would be written again at every launch.
         if stand_in.active():  # behind the simulator's back, so that new memory still counts as never written
-            ctypes.memset(pointer.ptr, 0, nbytes)
+            ctypes.memset(pointer.ptr, CONDITIONS.fill or 0, nbytes)
         elif not is_capturing(cupy.cuda.get_current_stream()):
-            pointer.memset_async(0, nbytes)
+            pointer.memset_async(CONDITIONS.fill or 0, nbytes)
         size = pointer.mem.ptr + pointer.mem.size - pointer.ptr
         return cupy.cuda.MemoryPointer(_Allocation(pointer.ptr, size, pointer, pointer.device_id), 0)
 

@@ -41,7 +41,9 @@ def arguments(given: Sequence[Any]) -> Arguments:
         start = max(start, first.pointer.mem.ptr)
         memory = bytes_at(first.pointer + (start - first.pointer.ptr), stop - start)
         for at in group:
-            values[at], views[at] = memory, View(stretches[at].pointer.ptr - start, stretches[at].tail)
+            array = given[at]
+            layout = (array.dtype.name, array.shape, array.strides) if isinstance(array, cupy.ndarray) else ()
+            values[at], views[at] = memory, View(stretches[at].pointer.ptr - start, stretches[at].tail, *layout)
     plain = Memory | int | float | complex | np.generic | np.ndarray | None
     return Arguments(tuple(values), tuple(views), not all(isinstance(value, plain) for value in values))
 

@@ -17,6 +17,10 @@ from kernelbite.devices.virtual import memory
 class _CupyDevice(CudaDevice):
     """Compiles through CuPy, so that a variant gets the headers and options that the user's own program got."""
 
+    def __init__(self, index: int) -> None:
+        super().__init__(index)
+        self._most_threads: dict[tuple[str, str], int] = {}
+
     def _build(self, source: Source) -> Any:
         unhooked = cupy._core.raw.RawModule
         module = unhooked(code=source.text, options=source.options, name_expressions=source.templates or None)
@@ -37,6 +41,11 @@ class _CupyDevice(CudaDevice):
             kernel(grid, block, args, shared_mem=shared_mem)
 
         return launch
+
+    def most_threads(self, source: Source, kernel: str) -> float:
+        if (key := (source.digest, kernel)) not in self._most_threads:
+            self._most_threads[key] = self.module(source).get_function(kernel).max_threads_per_block
+        return self._most_threads[key]
 
     def variable(self, source: Source, name: str, nbytes: int) -> Memory:
         with self.gpu:

@@ -43,7 +43,7 @@ def install(hooks: Connection) -> None:
         if not has_snippets(source.text):
             return None
         source = _to_mutate(source)
-        hooks.programs.claim(source.text)
+        hooks.programs.claim(source.text, older=True)
         return functools.partial(Function, source)
 
     on_compile(choose)

@@ -1,6 +1,7 @@
 """Handing a call of a CuPy kernel to the interceptor."""
 
 import contextlib
+import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -8,6 +9,8 @@ import cupy
 
 from kernelbite.devices.device import Launch, Memory
 from kernelbite.devices.source import Source
+from kernelbite.devices.virtual.checks import judged
+from kernelbite.mutants.hosts.conditions import CONDITIONS
 from kernelbite.mutants.hosts.cupy import _graphs
 from kernelbite.mutants.hosts.cupy._arguments import arguments
 from kernelbite.mutants.hosts.cupy._device import device_at
@@ -58,6 +61,6 @@ def intercept(
             hooks.interceptor.missed(device, launch, f"{name} is launched as a cooperative kernel")
             plain()
         else:
-            device.finish()
-            hooks.interceptor.launch(device, launch, plain)
-            device.finish()
+            CONDITIONS.finish(device)
+            hooks.interceptor.launch(device, launch, functools.partial(judged, plain))
+            CONDITIONS.finish(device)

@@ -43,7 +43,7 @@ def classes(hooks: Connection, library: Any) -> dict[str, type]:
         templates = tuple(settings.get("name_expressions") or ())
         source = Source("cuda", settings.get("code") or "", tuple(settings.get("options", ())), templates)
         # A copy is made by whichever library unpickles it.
-        if not (hooks.programs.is_claimed(source) or hooks.programs.claim(source.text)):
+        if not (hooks.programs.is_claimed(source) or hooks.programs.claim(source.text, older=True)):
             return None
         if unsupported:
             hooks.programs.notes.add(f"CuPy kernels made with {unsupported[0]} cannot be mutated")

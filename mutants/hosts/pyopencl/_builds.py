@@ -76,7 +76,7 @@ def _hook_build(hooks: Connection) -> None:
     def hooked_build(self: Any, options: Any = None, devices: Any = None, cache_dir: Any = None) -> Any:
         made = private_api.driver_program(self)
         text = private_api.given_text(self) if made is None else _text_of(made)
-        if not (text and hooks.programs.claim(text)):
+        if not (text and hooks.programs.claim(text, older=True)):
             build(self, options, devices, cache_dir)
             if text:
                 _built[self.int_ptr] = _Built(_text_of(private_api.driver_program(self)), None)

@@ -9,6 +9,8 @@ from typing import Any
 
 import torch
 
+from kernelbite.mutants.hosts.conditions import CONDITIONS
+
 
 @functools.cache
 def install() -> None:
@@ -30,7 +32,7 @@ def _zeroing(empty: Callable[..., Any]) -> Callable[..., Any]:
             return tensor
         fills = torch.are_deterministic_algorithms_enabled() and torch.utils.deterministic.fill_uninitialized_memory
         # In a graph, the zeros would be written again at every launch.
-        if not (fills or torch.cuda.is_current_stream_capturing()):
+        if not (fills or CONDITIONS.fill or torch.cuda.is_current_stream_capturing()):
             tensor.data.zero_()
         return tensor
 

@@ -95,13 +95,14 @@ class _Launches:
         views: list[View | None] = []
         args: list[object] = []
         opaque = any("pointer_type" in function.text for function in given.functions)
+        opaque |= "tt.int_to_ptr" in kernel.asm.get("ttir", "")  # the type may be another pointer's, or a global
         for kind, value in leaves:
             tensor = getattr(value, "base", value)  # of `triton.reinterpret`
             if kind.startswith("*") and getattr(tensor, "is_cuda", False):
                 # Views of one storage stay one buffer, or the checker's copies would hide a race between them.
                 storage = tensor.untyped_storage()
                 args.append(buffers.setdefault(storage.data_ptr(), device.memory_of(storage)))
-                views.append(View(tensor.data_ptr() and tensor.data_ptr() - storage.data_ptr()))
+                views.append(_view(tensor, tensor.data_ptr() and tensor.data_ptr() - storage.data_ptr()))
             else:
                 args.append(None if kind == "constexpr" else value)
                 views.append(None)
@@ -117,6 +118,11 @@ class _Launches:
             for other in neighbours(function):
                 given = settled(self._hooks.programs, describe_unlaunched(other, self._is_users))
                 self._hooks.interceptor.built(device, given.source)
+
+
+def _view(tensor: Any, offset: int) -> View:
+    strides = tuple(stride * tensor.element_size() for stride in tensor.stride())
+    return View(offset, dtype=str(tensor.dtype).removeprefix("torch."), shape=tuple(tensor.shape), strides=strides)
 
 
 def _leaves(kind: Any, value: Any) -> Iterator[tuple[str, Any]]:

@@ -5,12 +5,9 @@ from typing import Any
 
 from triton.runtime.autotuner import Autotuner
 
-from kernelbite.core.words import count, some
 from kernelbite.devices.triton import tuning
 from kernelbite.mutants.hosts.host import Connection
 from kernelbite.mutants.hosts.triton._ownership import is_users, jit_function
-
-_SHOWN = 4
 
 
 def install(hooks: Connection) -> None:
@@ -21,12 +18,9 @@ def install(hooks: Connection) -> None:
     def noted(tuner: Any, *args: Any, **kwargs: Any) -> Any:
         __tracebackhide__ = True
         result, kernel = run(tuner, *args, **kwargs), jit_function(tuner)
-        others = [_words(setting) for setting in tuner.configs if setting != tuner.best_config]
-        if others and kernel is not None and is_users(hooks.programs, kernel):
-            hooks.programs.notes.add(
-                f"the autotuner of {kernel.__name__} is pinned to {_words(tuner.best_config)}; "
-                f"{count(len(others), 'other setting')} never tried in its place: {some(others, _SHOWN, '; ')}"
-            )
+        if kernel is not None and is_users(hooks.programs, kernel):
+            settings = hooks.programs.settings.setdefault(kernel.__name__, {})
+            settings |= dict.fromkeys(map(_words, tuner.configs), False) | settings | {_words(tuner.best_config): True}
         return result
 
     Autotuner.run = noted

@@ -9,6 +9,7 @@ from kernelbite.mutants.languages.c.operators.candidates import Setting
 from kernelbite.mutants.languages.c.parse.tokens import Span, Token
 from kernelbite.mutants.languages.c.parse.tracing import UNTRACED
 from kernelbite.mutants.languages.c.parse.tree import Function
+from kernelbite.mutants.languages.operators import LATER
 from kernelbite.mutants.model.mutant import Mutant, Place
 
 
@@ -42,9 +43,11 @@ class Namer:
         candidate, function = found.first
         span = found.spelling.span
         # A place has one constant mutant, whose new value may come from a macro or a template's field.
-        replacement = "" if candidate.operator == "constant" else found.replacement
-        ids = self._ids.of(span, function.name, self._tokens[function.name_token].path[0], replacement)
-        edits = [(one.tokens, one.parts) for one, _ in found.proposals]
+        replacement = {"constant": "", "digit": "digit"}.get(candidate.operator, found.replacement)
+        named, replacement = found.named_by or (span, replacement)
+        ids = self._ids.of(named, function.name, self._tokens[function.name_token].path[0], replacement)
+        later = (candidate.operator, candidate.description) if candidate.operator in LATER else ()
+        edits = [(one.tokens, one.parts, *later) for one, _ in found.proposals]
         _, identity, former = self._settle(edits, Name(span.place, *ids))
         name = span.definition[0] if span.definition and not span.definition[1].file.library else function.name
         shown = candidate.framed.replace("{}", found.replacement, 1)

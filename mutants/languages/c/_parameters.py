@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from kernelbite.mutants.languages.c.parse import built_ins
-from kernelbite.mutants.languages.c.parse.tree import Function, Node, Type
+from kernelbite.mutants.languages.c.parse.tree import NARROW_FLOATS, Function, Node, Type
 from kernelbite.mutants.languages.program import Parameter
 
 
@@ -49,7 +49,17 @@ def _is_written(name: Node) -> bool:
     return outer.kind == "assign" and outer.children[0] is node and outer.word not in ("*=", "/=")
 
 
+def float_in_memory(kernel: Function) -> str:
+    """The one type of float that the kernel has pointers to, which a buffer of no stated type is taken to hold."""
+    nodes = (node for function in kernel.reach() for node in function.body.walk())
+    pointed = {_dtype(node.type.element) for node in nodes if node.type.kind == "pointer" and node.type.element}
+    floats = {dtype for dtype in pointed if dtype.startswith(("f", "bf"))}
+    return floats.pop() if len(floats) == 1 else "u1"
+
+
 def _dtype(given: Type) -> str:
+    if given.name in NARROW_FLOATS:
+        return NARROW_FLOATS[given.name]
     if given.kind == "float" and given.bits in (16, 32, 64):
         return f"f{given.bits // 8}"
     if given.kind == "int" and given.bits in (8, 16, 32, 64):

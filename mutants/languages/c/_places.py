@@ -48,5 +48,8 @@ class Places:
         return "".join(part if isinstance(part, str) else self._written(part, spelling) for part in parts)
 
     def _written(self, tokens: range, spelling: Spelling) -> str:
+        ends = self._tokens[tokens.start], self._tokens[tokens.stop - 1]
+        if any(len(token.path) <= spelling.depth for token in ends):  # they stand outside the spelling's macro
+            return " ".join(token.text for token in self._tokens[tokens.start : tokens.stop])
         span = self._span(tokens, spelling.depth)
         return span.file.text[span.start : span.end]

@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 from kernelbite.mutants.languages import state
 from kernelbite.mutants.languages.c.emit.anchors import Anchors
@@ -21,6 +21,8 @@ class Planter:
     def __init__(self, rewrite: Rewrite, group_calls: set[str]) -> None:
         self._rewrite = rewrite
         self._anchors = Anchors(rewrite, group_calls)
+        self.rare: Collection[str] = ()
+        """The operators whose mutants stay out of the switch."""
         self._arms: Counter[str] = Counter()
         self._switchable: set[str] = set()
         self._sites: list[tuple[int, Site]] = []
@@ -29,7 +31,8 @@ class Planter:
         edits = {candidate.tokens: Edit(candidate.tokens, candidate.parts) for candidate in reversed(candidates)}
         needed = dict.fromkeys(helper for candidate in candidates for helper in candidate.helpers)
         self._rewrite.changes[mutant.id] = Change(list(edits.values()), needed)
-        anchors = [anchor for candidate in candidates if (anchor := self._anchors.switch(candidate.node))]
+        fit = [candidate for candidate in candidates if not (candidate.singly or mutant.operator in self.rare)]
+        anchors = [anchor for candidate in fit if (anchor := self._anchors.switch(candidate.node))]
         if len(anchors) == len(candidates) and all(self._arms[name] + len(anchors) <= _MOST_ARMS for name in kernels):
             self._arms.update(dict.fromkeys(kernels, len(anchors)))
             self._switchable.add(mutant.id)

@@ -2,14 +2,14 @@
 
 import functools
 from collections import Counter, defaultdict
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Container, Mapping, Sequence
 from pathlib import Path
 
 from kernelbite.devices.device import Device
 from kernelbite.devices.source import Source
-from kernelbite.mutants.languages.c._gathering import Gatherer
+from kernelbite.mutants.languages.c._gathering import Found, Gatherer
 from kernelbite.mutants.languages.c._naming import Name, Namer
-from kernelbite.mutants.languages.c._parameters import parameters
+from kernelbite.mutants.languages.c._parameters import float_in_memory, parameters
 from kernelbite.mutants.languages.c._places import Places
 from kernelbite.mutants.languages.c._planting import Planter
 from kernelbite.mutants.languages.c.dialects import DIALECTS
@@ -22,7 +22,7 @@ from kernelbite.mutants.languages.c.operators.candidates import Context, PerKern
 from kernelbite.mutants.languages.c.parse import built_ins, limits
 from kernelbite.mutants.languages.c.parse.parsing import Parsed
 from kernelbite.mutants.languages.c.parse.preprocessor import Expanded, preprocess
-from kernelbite.mutants.languages.c.parse.tokens import ParseError, Span, pair_brackets
+from kernelbite.mutants.languages.c.parse.tokens import File, ParseError, Span, pair_brackets
 from kernelbite.mutants.languages.c.parse.tracing import Traced, Tracer
 from kernelbite.mutants.languages.c.parse.tree import Function
 from kernelbite.mutants.languages.c.program import CProgram
@@ -42,18 +42,24 @@ class _C:
     def analyse(
         self, source: Source, device: Device, origin: Origin, *, operators: Collection[str], listing: bool = False
     ) -> Program:
-        tracer = Tracer(
-            origin.root,
-            libraries=origin.libraries,
-            patch=origin.patch,
-            loaded=origin.loaded,
-            wrapping=origin.wrapping,
-            ours=source.prelude and source.prelude.parent,
+        tracer = tracer_for(source, origin)
+        return analyse(
+            source, tracer, device, operators=operators, hints=origin.hints, listing=listing, rare=origin.rare
         )
-        return analyse(source, tracer, device, operators=operators, hints=origin.hints, listing=listing)
 
 
 LANGUAGE = _C()
+
+
+def tracer_for(source: Source, origin: Origin) -> Tracer:
+    return Tracer(
+        origin.root,
+        libraries=origin.libraries,
+        patch=origin.patch,
+        loaded=origin.loaded,
+        wrapping=origin.wrapping,
+        ours=source.prelude and source.prelude.parent,
+    )
 
 
 def analyse(
@@ -64,6 +70,7 @@ def analyse(
     operators: Collection[str] | None = None,
     hints: Sequence[Path] = (),
     listing: bool = False,
+    rare: Collection[str] = (),
 ) -> Program:
     """`source` as the compiler of `device` reads it. `hints` are the Python files that may spell it.
 
@@ -76,19 +83,28 @@ def analyse(
         if operators and (former := tracer.former()):
             then = former.trace(source.text, hints)
             if _places_of(then) != _places_of(traced):
-                earlier = _Analysis(source, preprocess(source, former, device, then), {}).names(operators)
-        analysis = _Analysis(source, preprocess(source, tracer, device, traced), earlier)
-        return analysis.run(operators, tracer.paths, device, listing)
+                earlier = Analysis(source, preprocess(source, former, device, then), {}).names(operators)
+        analysis = Analysis(source, preprocess(source, tracer, device, traced), earlier)
+        return analysis.run(operators, tracer.paths, device, listing, rare)
 
 
 def _places_of(traced: Traced) -> list[tuple[str, int, int]]:
     return [(span.file.label, span.start, span.end) for span in traced[1]]
 
 
-class _Analysis:
-    def __init__(self, source: Source, expanded: Expanded, earlier: Mapping[object, Name]) -> None:
-        """`earlier` holds the names that the tracing of earlier releases gives, if it differs."""
-        self._source = source
+class Analysis:
+    def __init__(
+        self,
+        source: Source,
+        expanded: Expanded,
+        earlier: Mapping[object, Name],
+        hosts: Container[tuple[File, int]] = (),
+    ) -> None:
+        """`earlier` holds the names that the tracing of earlier releases gives, if it differs.
+
+        `hosts` has the places that host code is made from too, where an edit would change more than a kernel.
+        """
+        self._source, self._hosts = source, hosts
         self._dialect = DIALECTS[source.language]
         self._expanded = expanded
         tokens = self._tokens = expanded.tokens
@@ -107,12 +123,30 @@ class _Analysis:
         self._unmutated: dict[Unmutated, None] = {}
         self._files: dict[str, str] = {}
 
+    @property
+    def is_whole(self) -> bool:
+        """Every function could be parsed."""
+        return not self._parsed.errors
+
+    @property
+    def has_doubts(self) -> bool:
+        """libclang has found an error, if only in a header. It is not the headers' own compiler."""
+        return bool(self._parsed.cause)
+
     def names(self, operators: Collection[str]) -> dict[object, Name]:
         self._find_mutants(operators)
         return self._namer.names
 
-    def run(self, operators: Collection[str], read: Mapping[str, Path], device: Device, listing: bool) -> Program:
+    def run(
+        self,
+        operators: Collection[str],
+        read: Mapping[str, Path],
+        device: Device,
+        listing: bool,
+        rare: Collection[str] = (),
+    ) -> Program:
         self._report_errors()
+        self._planter.rare = rare
         functions = self._find_mutants(operators) if operators else []
         rewrite = self._rewrite
         rewrite.separable = self._separable()
@@ -136,6 +170,7 @@ class _Analysis:
             included=frozenset(self._expanded.included),
             parameters=launched,
             device=device.identity,
+            untyped=float_in_memory(self._parsed.kernels[0]) if self._dialect.one_kernel and launched else "u1",
             answers=self._expanded.answers,
             rewrite=rewrite,
         )
@@ -177,11 +212,11 @@ class _Analysis:
         risks = Risks(functions, aliases, texts)
         context = Context(self._dialect, self._rewrite.options, texts, borrowed, functions, aliases, risks)
         launching = functools.cache(lambda holders: frozenset().union(*(launchers[one] for one in holders)))
-        registered = finders(self._source.language)
+        registered = finders(self._dialect.operators_of or self._source.language)
         in_code = [finder for finder in registered if not isinstance(finder, PerKernel)]
         for found in Gatherer(self._tokens, self._places, self._pass_over).gather(context, in_code, operators):
             mutant, former_id = self._namer.mutant(found)
-            if mutant.operator in operators:
+            if mutant.operator in operators and not self._is_the_hosts(found, mutant.function):
                 self._files[mutant.place.file] = found.spelling.span.file.text
                 names = launching(frozenset(function for _, function in found.proposals))
                 self._planter.plant(mutant, former_id, names, [candidate for candidate, _ in found.proposals])
@@ -189,6 +224,13 @@ class _Analysis:
         for kernel in kernels:
             self._plant_settings(context, kernel, per_kernel, operators)
         return functions
+
+    def _is_the_hosts(self, found: Found, name: str) -> bool:
+        span = found.spelling.span
+        if shared := (span.file, span.start) in self._hosts:
+            whole = span.definition[1] if span.definition else self._tokens[found.first[1].name_token].path[0]
+            self._pass_over(whole, f"host code uses {name} too, and is not built again")
+        return shared
 
     def _plant_settings(
         self, context: Context, kernel: Function, per_kernel: Sequence[PerKernel], operators: Collection[str]
@@ -206,7 +248,7 @@ class _Analysis:
         broken = {name: one.name for one in self._parsed.errors for name in called(self._rewrite.texts, one.body)}
         for definition in (definition for definition in self._parsed.definitions if definition.body not in read):
             name, span = definition.name, self._tokens[definition.name_token].path[0]
-            if definition.kernel:
+            if definition.kernel and not self._dialect.one_kernel:
                 self._pass_over(span, f"the template {name} is never instantiated, so it has no types")
             elif name in broken and definition not in self._parsed.errors:
                 self._pass_over(span, f"{name} is called only by {broken[name]}, which could not be parsed")

@@ -3,13 +3,12 @@
 import ast
 import dataclasses
 import functools
-import hashlib
-from collections.abc import Iterator, Mapping
-from importlib.resources import files
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from kernelbite.devices.triton.specialisation import Function as Given
 from kernelbite.mutants.languages import state
+from kernelbite.mutants.languages.triton.expressions import is_static_branch
 from kernelbite.mutants.languages.triton.function import Function
 from kernelbite.mutants.languages.triton.numerics import NUDGE, SUPPORT
 
@@ -36,16 +35,17 @@ class Wiring(NamedTuple):
     wired: frozenset[int]
     """The functions that take the state, as their first argument."""
     is_kernel: bool
-    switched: Mapping[int, Edit]
-    """By number."""
+    switched: tuple[tuple[int, Edit], ...]
+    """With their numbers."""
 
 
+@functools.lru_cache(maxsize=256)
 def write(given: Given, edit: Edit | None, wiring: Wiring | None) -> Given:
     """`given` has the text as its file indents it."""
     text = given.text if edit is None else given.text[: edit.start] + edit.text + given.text[edit.end :]
     function = Function(given, text)
     if wiring is not None:
-        _Writer(function, wiring).wire()
+        _Writer(function, wiring, edited=edit is not None).wire()
     function.tree.returns = None
     written = ast.unparse(function.tree)
     lines = [given.line] * (written.count("\n") + 1)
@@ -54,7 +54,7 @@ def write(given: Given, edit: Edit | None, wiring: Wiring | None) -> Given:
     )
     for old, new in zip(_statements(function.tree), _statements(ast.parse(written)), strict=True):
         lines[new.lineno - 1] = given.line + old.lineno - 1 + lost * (old.lineno > edited)
-    ours = {SUPPORT: ("module", f"{__package__}.support"), NUDGE: ("constexpr", ("literal", "0")), **_version()}
+    ours = {SUPPORT: ("module", f"{__package__}.support"), NUDGE: ("constexpr", ("literal", "0"))}
     return dataclasses.replace(given, text=written, lines=tuple(lines), names=(*given.names, *ours.items()))
 
 
@@ -69,6 +69,18 @@ def stretches(tree: ast.AST) -> list[list[ast.stmt]]:
     return found
 
 
+def choices(function: Function) -> list[ast.IfExp]:
+    """Each `a if FLAG else b` that the compiler decides whenever its statement is reached. Both sides have a probe."""
+    plain = ast.Assign | ast.AugAssign | ast.AnnAssign | ast.Return | ast.Expr
+    return [
+        node
+        for node in function.nodes
+        if isinstance(node, ast.IfExp) and is_static_branch(function, node) and not function.calls(node.test)
+        if isinstance(function.statement(node), plain)
+        if not any(isinstance(one, ast.IfExp | ast.BoolOp | ast.ListComp | ast.Lambda) for one in function.above(node))
+    ]
+
+
 def is_loop(function: Function, node: ast.AST) -> bool:
     """One that runs on the device, and so needs a budget."""
     if isinstance(node, ast.For) and isinstance(node.iter, ast.Call):
@@ -77,9 +89,12 @@ def is_loop(function: Function, node: ast.AST) -> bool:
 
 
 class _Writer:
-    def __init__(self, function: Function, wiring: Wiring) -> None:
+    def __init__(self, function: Function, wiring: Wiring, *, edited: bool) -> None:
         self._function, self._wiring = function, wiring
         self._probes = {stretch[0]: wiring.probe + index for index, stretch in enumerate(stretches(function.tree))}
+        # An edit may have repeated one, for which the state has no room.
+        first = wiring.probe + len(self._probes)
+        self._choices = {} if edited else {one: first + 2 * index for index, one in enumerate(choices(function))}
         self._loops = [node for node in function.nodes if is_loop(function, node)]
 
     def wire(self) -> None:
@@ -100,6 +115,10 @@ class _Writer:
         for statement in block:
             if statement in self._probes:
                 written += _code(f"{SUPPORT}.tell({_WORDS}, {state.PROBES + self._probes[statement]}, 1)", statement)
+            for choice, probe in self._choices.items():
+                if self._function.statement(choice) is statement:
+                    yes, no = (f"{SUPPORT}.tell({_WORDS}, {state.PROBES + probe + side}, 1)" for side in (0, 1))
+                    written += _code(f"if {ast.unparse(choice.test)}:\n {yes}\nelse:\n {no}", statement)
             for part in ("body", "orelse"):
                 if inner := getattr(statement, part, None):
                     setattr(statement, part, self._block(inner))
@@ -133,7 +152,7 @@ class _Writer:
         function, (start, end) = self._function, self._function.span(statement)
         mutants = {
             number: ast.parse(function.text[start : edit.start] + edit.text + function.text[edit.end : end]).body[0]
-            for number, edit in self._wiring.switched.items()
+            for number, edit in self._wiring.switched
             if start <= edit.start < end and not hasattr(statement, "body")
         }
         if not mutants:
@@ -180,10 +199,3 @@ def _statements(node: ast.AST) -> Iterator[ast.stmt]:
     for child in ast.iter_child_nodes(node):
         if isinstance(child, ast.stmt):
             yield from _statements(child)
-
-
-@functools.cache
-def _version() -> dict[str, tuple[str, str]]:
-    """Triton's cache does not see all that `support` does."""
-    digest = hashlib.sha256(files(str(__package__)).joinpath("support.py").read_bytes()).hexdigest()
-    return {"_kb_version": ("literal", repr(digest[:12]))}

@@ -18,7 +18,7 @@ from kernelbite.devices.triton.specialisation import Specialisation
 from kernelbite.mutants.languages.language import Origin, label_of
 from kernelbite.mutants.languages.operators import OPERATORS, finders
 from kernelbite.mutants.languages.program import Parameter, Site
-from kernelbite.mutants.languages.triton._writing import Edit, is_loop, stretches
+from kernelbite.mutants.languages.triton._writing import Edit, choices, is_loop, stretches
 from kernelbite.mutants.languages.triton.flow import Flow, assigned, is_pure
 from kernelbite.mutants.languages.triton.function import Change, Function, parse
 from kernelbite.mutants.languages.triton.program import FUSION, TritonProgram
@@ -38,7 +38,7 @@ _DTYPES = {
     "fp8e5b16": "float8_e5m2fnuz",
     **{f"{sign}{8 * size}": f"{sign}{size}" for sign in "iu" for size in (1, 2, 4, 8)},
 }
-_NEVER_SWITCHED = ("cast", "precision", "axis", "fast-math", "fmad")
+_NEVER_SWITCHED = ("cast", "precision", "axis", "fast-math", "fmad", "rounding")
 """They change a type, or how the kernel is compiled."""
 
 
@@ -82,9 +82,11 @@ class _Triton:
             {one.site.mutant.id: one.edit for one in found},
             kernel.first_probes,
             kernel.probe_count,
+            frozenset(at for at, (name, _) in enumerate(given.leaves) if kernel.flow.steers(name.partition("[")[0])),
         )
         numbers = {one.site.mutant.id: number for number, one in enumerate(found, 1) if one.switchable}
-        return _fitted(program, numbers, device) if numbers and given.signature and not listing else program
+        is_run = given.signature and not listing and (not origin.kernels or given.functions[0].name in origin.kernels)
+        return _fitted(program, numbers, device) if numbers and is_run else program
 
 
 LANGUAGE = _Triton()
@@ -104,6 +106,9 @@ class _Kernel:
                 self.first_probes[index] = self.probe_count
                 for stretch in stretches(function.tree):
                     self._probes |= dict.fromkeys(stretch, self.probe_count)
+                    self.probe_count += 1
+                for side in (side for one in choices(function) for side in (one.body, one.orelse)):
+                    self._probes[side] = self.probe_count
                     self.probe_count += 1
         self.found = [one for index, given in enumerate(functions) if given.mutable for one in self._sites(index)]
         self.unmutated: tuple[Unmutated, ...] = ()
@@ -141,13 +146,12 @@ class _Kernel:
         place = Place(file.label, file.line + line - 1, column, file.line + end_line - 1, end_column)
         identity = file.label.removeprefix("src/") if file.path else "", name, _namesakes(file, name)
         mutant = Mutant(function.id(change, identity), change.operator, place, change.shown, change.description, name)
-        statement = function.statement(change.node)
-        if (
-            isinstance(statement, ast.If) and change.shown == "False"
-        ):  # it changes nothing where the branch is not taken
-            statement = statement.body[0]
-        probes = (self._probes[statement],) if statement in self._probes else ()
-        risky = self.flow.is_risky(change.node) or _has_effects(function, change)
+        node, branch = change.node, function.parents.get(change.node)
+        if change.shown == "False" and isinstance(branch, ast.If | ast.IfExp) and node is branch.test:
+            # It changes nothing where the branch is not taken.
+            node = branch.body[0] if isinstance(branch, ast.If) else branch.body
+        probes = tuple(self._probes[one] for one in (node, *function.above(node)) if one in self._probes)[:1]
+        risky = change.risky or self.flow.is_risky(change.node) or _has_effects(function, change)
         return Site(mutant, frozenset([self.flow.functions[0].given.name]), probes, None, risky, risky)
 
 

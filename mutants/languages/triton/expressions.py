@@ -51,7 +51,7 @@ def signs(function: Function, flow: Flow) -> Iterator[Change]:
 
 def conditions(function: Function, flow: Flow) -> Iterator[Change]:
     static = {
-        part for node in function.nodes if _is_static_branch(function, node) for part in ast.walk(vars(node)["test"])
+        part for node in function.nodes if is_static_branch(function, node) for part in ast.walk(vars(node)["test"])
     }
     for node in _open_nodes(function, flow):
         match node:
@@ -185,10 +185,10 @@ def _is_condition(node: ast.AST, flow: Flow) -> bool:
 
 
 def _tests(function: Function, branch: ast.AST, node: ast.AST) -> bool:
-    return _is_static_branch(function, branch) and node in ast.walk(vars(branch)["test"])
+    return is_static_branch(function, branch) and node in ast.walk(vars(branch)["test"])
 
 
-def _is_static_branch(function: Function, node: ast.AST) -> bool:
+def is_static_branch(function: Function, node: ast.AST) -> bool:
     """The compiler decides it. The branch that it leaves out often would not compile."""
     if not isinstance(node, ast.If | ast.IfExp):
         return False

@@ -75,6 +75,9 @@ class Flow:
     def is_risky(self, node: ast.AST) -> bool:
         return self.roles[node] is not Role.VALUE
 
+    def steers(self, pointer: str) -> bool:
+        return not self.steering.isdisjoint([pointer, _ANYWHERE])
+
     def is_value(self, node: ast.AST) -> bool:
         """It is data, as far as the text tells. This is the same in every specialisation."""
         return not self.roles[node] & (Role.INDEX | Role.STATIC)

@@ -51,6 +51,8 @@ class Change:
     description: str
     planted: str
     """The same as `shown`, unless it calls `support`."""
+    risky: bool = False
+    """For a change to a whole function, of which `node` tells nothing."""
 
 
 class Function:

@@ -1,5 +1,6 @@
 """The texts that plant the mutants of one specialisation of a Triton kernel."""
 
+import ast
 import dataclasses
 import re
 from collections.abc import Collection, Mapping
@@ -15,6 +16,8 @@ from kernelbite.mutants.languages.triton._writing import Edit, Wiring, write
 from kernelbite.mutants.model.patch import Patch
 
 FUSION = "enable_fp_fusion"
+_PRINT = re.compile(r"\b(device_)?print\b")
+_NUMBER = re.compile(r"True|False|-?\d[\d.e+-]*")
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,6 +33,27 @@ class TritonProgram(Program):
     probes: dict[int, int]
     """The first probe of each function that is handed the state."""
     probe_count: int
+    steers: frozenset[int]
+
+    @property
+    def replayable(self) -> bool:
+        """A test can read what is printed."""
+        given = Specialisation.of(self.source)
+        return given.is_self_contained and not any(_PRINT.search(one.text) for one in given.functions)
+
+    def definitions(self) -> tuple[tuple[Path, int], ...]:
+        return tuple((Path(one.file).resolve(), one.line) for one in self.functions)
+
+    def steering(self) -> frozenset[int]:
+        return self.steers
+
+    def constants(self) -> dict[str, float]:
+        given, found = Specialisation.of(self.source), {}
+        for path, value in given.constants:
+            kind, text, *_ = value[1] if value[0] == "constexpr" else value
+            if kind == "literal" and not path[1:] and _NUMBER.fullmatch(text):
+                found[given.signature[path[0]][0]] = +ast.literal_eval(text)
+        return found
 
     @property
     def words(self) -> int:
@@ -66,7 +90,7 @@ class TritonProgram(Program):
         for index, function in enumerate(self.functions):
             wiring = None
             if switched is not None and index in self.probes:
-                own = {number: one for number, one in switched.items() if one.function == index}
+                own = tuple((number, one) for number, one in switched.items() if one.function == index)
                 wiring = Wiring(self.probes[index], frozenset(self.probes), index == 0, own)
             functions.append(write(function, edit if edit and edit.function == index else None, wiring))
         options = dict(given.options)

@@ -4,7 +4,7 @@ import contextlib
 import os
 import shutil
 import time
-from collections.abc import Generator
+from collections.abc import Callable, Generator
 from pathlib import Path
 from typing import Any
 
@@ -20,12 +20,12 @@ from kernelbite.mutants.runners.runner import Ran
 class Items:
     """A pytest plugin. Fixtures of a wider scope stay up from one run to the next, until `reset`."""
 
-    def __init__(self, *, in_order: bool) -> None:
+    def __init__(self, on_failure: Callable[[BaseException], None], *, in_order: bool) -> None:
         """With `in_order`, a fixture is torn down with its last test, which a failure there counts for."""
         self.by_id: dict[str, pytest.Item] = {}
         self.fixture_names: list[str] = []
         """Those of the latest run."""
-        self._in_order = in_order
+        self._on_failure, self._in_order = on_failure, in_order
         self._session: Any = None
         self._following: dict[str, pytest.Item | None] = {}
         self._doctest_names: dict[str, dict[str, Any]] = {}
@@ -88,6 +88,7 @@ class Items:
         if report.failed and call.excinfo is not None and not self._ran.cause:
             self._ran.crashed, self._ran.obstacle = is_fault(call.excinfo.value), obstacle_in(call)
             self._ran.cause = _one_line(call.excinfo)
+            self._on_failure(call.excinfo.value)
         return report
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:

@@ -18,6 +18,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pytest
 
+from kernelbite.mutants.hosts.registry import tidy_hosts
 from kernelbite.mutants.runners import _seeds
 from kernelbite.mutants.runners._fingerprints import Fingerprints, variables_of
 from kernelbite.mutants.runners._ownership import Ownership
@@ -102,6 +103,7 @@ class Leftovers:
         for generation in (1, 2):
             if any(written.values()):
                 gc.collect(generation)
+                tidy_hosts()
         changed |= {_Key(name, True) for name, allocations in written.items() if allocations}
         return self._named(changed), {key.name: key.far for key in self._filled}
 

@@ -22,7 +22,7 @@ class PytestRunner(Runner):
 
     def __init__(self, arguments: tuple[str, ...], watch: Watch, *, in_order: bool) -> None:
         super().__init__(arguments, watch, in_order=in_order)
-        self._items = Items(in_order=in_order)
+        self._items = Items(watch.witness.failed, in_order=in_order)
         self._leftovers = Leftovers(watch.ownership, watch.setup.harmless)
         self._fixtures: dict[str, Usage] = {}
         self._observing = False

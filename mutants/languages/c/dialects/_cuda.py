@@ -55,6 +55,15 @@ __device__ inline long long kb_narrow(long long value) { return (int)value; }
 __device__ inline unsigned long kb_narrow(unsigned long value) { return (unsigned int)value; }
 __device__ inline unsigned long long kb_narrow(unsigned long long value) { return (unsigned int)value; }"""
 
+_HALF = """\
+template <class T> __device__ T kb_half(T value) { return value; }
+__device__ inline float kb_half(float value) {
+    unsigned int bits = __float_as_uint(value);
+    if (!(fabsf(value) < 65520.0f)) return value * 1e36f;
+    if (fabsf(value) < 6.103515625e-5f) return rintf(value * 16777216.0f) * 5.9604644775390625e-8f;
+    return __uint_as_float((bits + 0xfffu + (bits >> 13 & 1u)) & 0xffffe000u);
+}"""
+
 _WRAPPING = {"inc": "old >= a ? 0 : old + 1", "dec": "old == 0 || old > a ? a : old - 1"}
 
 
@@ -126,6 +135,9 @@ class Cuda(Dialect):
 
     def narrow(self, given: Type, value: Parts) -> Use:
         return ("kb_narrow((", *value, "))"), (_NARROW,)
+
+    def half(self, value: Parts) -> Use:
+        return ("kb_half((", *value, "))"), (_HALF,)
 
     def plain(self, operation: str, pointer: Type, count: int) -> tuple[str, str]:
         name, operands = f"kb_plain_{operation}", "ab"[:count]

@@ -44,6 +44,16 @@ class Dialect(abc.ABC):
     """Fast math changes more than 32-bit floats."""
     converts_vectors: bool
     """A vector becomes one of another type by `convert_TYPE`."""
+    operators_of = ""
+    """The language whose operators it has, if that is another."""
+    keeps_definitions = False
+    """The compiler is given the options that define macros too, since its libraries' headers may ask for any."""
+    one_kernel = False
+    """A source's only kernel is the one that its `templates` names."""
+
+    def launch_name(self, instance: str) -> str:
+        """What a launch calls one of a source's `templates`."""
+        return instance
 
     @abc.abstractmethod
     def for_clang(self, lines: Sequence[str], options: Sequence[str]) -> tuple[list[str], str]:
@@ -96,6 +106,10 @@ class Dialect(abc.ABC):
     @abc.abstractmethod
     def narrow(self, given: Type, value: Parts) -> Use:
         """`value` through half as many bits, and back to its own type."""
+
+    @abc.abstractmethod
+    def half(self, value: Parts) -> Use:
+        """A float, rounded to the nearest half. It needs no header or extension."""
 
     @abc.abstractmethod
     def plain(self, operation: str, pointer: Type, count: int) -> tuple[str, str]:

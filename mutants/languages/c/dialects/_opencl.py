@@ -34,6 +34,14 @@ _FORMATS = {
     "float": {"bits": "uint", "infinity": "0x7f800000", "suffix": "f"},
 }
 
+_HALF = """\
+static float kb_half(float value) {
+    uint bits = as_uint(value);
+    if (!(fabs(value) < 65520.0f)) return copysign(isnan(value) ? value : INFINITY, value);
+    if (fabs(value) < 0x1p-14f) return rint(value * 0x1p24f) * 0x1p-24f;
+    return as_float((bits + 0xfffu + (bits >> 13 & 1u)) & 0xffffe000u);
+}"""
+
 _COPYING = """\
 ;
 __kernel void kb_ask(__global char *kb_out) {{
@@ -97,6 +105,9 @@ class OpenCL(Dialect):
         if given.count > 1:
             return (f"convert_double{given.count}(convert_float{given.count}(", *value, "))"), ()
         return (f"(({given.name})({narrower(given)})(", *value, "))"), ()
+
+    def half(self, value: Parts) -> Use:
+        return ("kb_half((", *value, "))"), (_HALF,)
 
     def plain(self, operation: str, pointer: Type, count: int) -> tuple[str, str]:
         assert pointer.element

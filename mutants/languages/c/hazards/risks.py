@@ -14,7 +14,7 @@ from kernelbite.mutants.languages.c.hazards._guards import find_guards
 from kernelbite.mutants.languages.c.hazards.aliases import Aliases, Cell, arguments, field_keys
 from kernelbite.mutants.languages.c.hazards.control import Control, Link, exits, is_joined, links
 from kernelbite.mutants.languages.c.parse import built_ins
-from kernelbite.mutants.languages.c.parse.tree import JUMPS, Function, Node, Type
+from kernelbite.mutants.languages.c.parse.tree import JUMPS, NARROW_FLOATS, Function, Node, Type
 
 
 class Risk(enum.IntEnum):
@@ -149,8 +149,10 @@ class Risks:
             sinks += [(vertex, Risk.CONTROL) for vertex in (("runs", node), *node.having("condition"), *exits(node))]
         elif node.kind == "goto" or (node.fixed and node.kind == "variable" and node.type.kind == "int"):
             sinks.append((node, Risk.MEMORY))
-        elif node.kind == "asm":
+        elif node.kind == "asm" or node.indirect:
             sinks += [(vertex, Risk.MEMORY) for vertex in (("runs", node), *node.children)]
+            pointers = (child for child in node.children if node.indirect and child.type.kind in ("pointer", "array"))
+            sinks += [(self._aliases.target(pointer), Risk.MEMORY) for pointer in pointers]
         elif _is_collective(node):
             sinks.append((("runs", node), Risk.MEMORY))
             if node.word.endswith("_sync"):  # its mask and its lanes
@@ -171,10 +173,10 @@ class Risks:
             # What happened before the variable existed, or after its function returned, cannot change it.
             for link in (control.tests[node], control.local_jumps[node]):
                 self._need_those_after(node, link, target.key)
-        elif target or node.kind in ("loop", "call", "asm", *JUMPS) or node.callee or node.origin:
+        elif target or node.kind in ("loop", "call", "asm", *JUMPS) or node.callee or node.origin or node.indirect:
             runs = ("runs", node)
             self._needs[runs] += [control.tests[node], control.jumps[node]]
-            if node.kind in ("loop", "call", "asm") or node.callee or (node.origin and not target):
+            if node.kind in ("loop", "call", "asm") or node.callee or node.indirect or (node.origin and not target):
                 self._needs[runs].append(("runs", function))
             else:
                 self._needs[node] += [runs, ("runs", function)] if target else [runs]
@@ -221,8 +223,9 @@ def _recursive(functions: Sequence[Function]) -> set[Function]:
 
 
 def _holds_integers(given: Type) -> bool:
-    return given.kind in ("int", "pointer") or bool(field_keys(given, "int"))
+    return given.kind in ("int", "pointer") or (given.name not in NARROW_FLOATS and bool(field_keys(given, "int")))
 
 
 def _makes_an_integer(node: Node) -> bool:
-    return node.type.kind == "float" and "int" in (node.converted.kind, node.parent and node.parent.type.kind)
+    is_float = node.type.kind == "float" or node.type.name in NARROW_FLOATS
+    return is_float and "int" in (node.converted.kind, node.parent and node.parent.type.kind)

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
 from kernelbite.mutants.languages.c.dialects import Dialect
-from kernelbite.mutants.languages.c.emit.rewrite import Change, Parts
+from kernelbite.mutants.languages.c.emit.rewrite import Change, Edit, Parts
 from kernelbite.mutants.languages.c.hazards.aliases import Aliases
 from kernelbite.mutants.languages.c.hazards.risks import Risk, Risks
 from kernelbite.mutants.languages.c.parse.tree import Function, Node
@@ -33,6 +33,25 @@ class Candidate:
     """Definitions that `parts` needs."""
     framed: str = "{}"
     """What the report puts around `shown`. It is no part of the id."""
+    singly: bool = False
+    """Behind a switch it would be another bug, or none."""
+
+
+@dataclass(frozen=True)
+class Joint:
+    """One mutant that takes several edits in a function. Its place runs from the first that is typed to the last."""
+
+    planted: Sequence[Candidate]
+    typed: Sequence[Edit]
+    """The same bug as a person would write it."""
+
+    @classmethod
+    def of(cls, planted: Sequence[Candidate]) -> "Joint":
+        return cls(planted, [Edit(one.tokens, one.parts) for one in planted])
+
+    @property
+    def operator(self) -> str:
+        return self.planted[0].operator
 
 
 @dataclass(frozen=True)
@@ -98,7 +117,7 @@ class Context:
         return Candidate(operator, statement, statement.tokens, ("(void)0",), description, reach, shown=("",))
 
 
-Finder = Callable[[Context, Function], Iterable[Candidate | Obstacle]]
+Finder = Callable[[Context, Function], Iterable[Candidate | Joint | Obstacle]]
 """What an operator registers. It is called for each function that a kernel reaches, and proposes its mutants there."""
 
 

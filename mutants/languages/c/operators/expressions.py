@@ -28,16 +28,26 @@ _MOST_TABLE_ENTRIES = 4
 
 
 def expressions(context: Context, function: Function) -> Iterator[Candidate | Obstacle]:
-    waiting = [function.body]
-    while waiting:
-        node = waiting.pop()
+    for node in context.once(open_nodes, function):
         if node.kind == "asm":
             yield Obstacle(
                 "statement", node.tokens, f"{node.word} is a header's macro" if node.word else "inline assembly"
             )
-        elif not _is_plumbing(context, node):
+        else:
             yield from _of_node(context, function, node)
+
+
+def open_nodes(context: Context, function: Function) -> list[Node]:
+    """Those in which a change is a bug of the kernel's own, with a verdict that repeats."""
+    found, waiting = [], [function.body]
+    while waiting:
+        node = waiting.pop()
+        if node.kind == "asm":
+            found.append(node)
+        elif not _is_plumbing(context, node):
+            found.append(node)
             waiting += reversed(_worth_visiting(context, node))
+    return found
 
 
 def _is_plumbing(context: Context, node: Node) -> bool:

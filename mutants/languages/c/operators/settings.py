@@ -22,7 +22,7 @@ def _settings(context: Context, kernel: Function) -> Iterator[Setting]:
     products, affected = (max((one[kind] for one in reaches if kind in one), default=None) for kind in ("*", "fast"))
     fast = any(map(_FAST.fullmatch, context.options))
     if products is not None and not (fast and context.dialect.fast_math_contracts):
-        off, change = context.dialect.flip_contraction(context.options, context.once(_contraction_pragmas))
+        off, change = context.dialect.flip_contraction(context.options, context.once(contraction_pragmas))
         yield Setting("fmad", f"contraction {'on' if off else 'off'}", change, products)
     if affected is None:
         return
@@ -51,7 +51,7 @@ def _reaches(context: Context, function: Function) -> dict[str, Risk]:
     return {kind: max(map(context.risks.of_value, found)) for kind, found in kinds.items() if found}
 
 
-def _contraction_pragmas(context: Context) -> dict[int, str]:
+def contraction_pragmas(context: Context) -> dict[int, str]:
     return {index: match[2] for index, text in enumerate(context.texts) if (match := _CONTRACT.fullmatch(text))}
 
 

@@ -20,6 +20,8 @@ def first_loss(unit: Unit, function: Any, texts: Sequence[str]) -> int | None:
         if unit.is_invalid(cursor) or (kind.is_expression() and cursor.type.spelling == "<dependent type>"):
             return tokens.start
         children = list(cursor.get_children())
+        if kind.name == "IF_STMT" and texts[tokens.start + 1] == "constexpr":  # the branch not taken is left empty
+            children = [child for child in children if child.kind.name != "COMPOUND_STMT" or any(child.get_children())]
         if kind.name == "COMPOUND_STMT":
             kept = {index for child in children for index in unit.tokens(child)}
             for index in tokens[1:-1]:

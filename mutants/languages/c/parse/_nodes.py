@@ -242,6 +242,7 @@ class NodeReader:
         kind = declaration.kind.name if declaration is not None else ""
         node.kind, node.word = "call", cursor.spelling
         node.callee = self._function_of(declaration) if kind in FUNCTIONS else None
+        node.indirect = declaration.is_virtual_method() if kind in FUNCTIONS else _calls_a_pointer(cursor)
         if node.callee:
             function.uses.append(node.callee)
         elif kind in FUNCTIONS:
@@ -282,3 +283,11 @@ class NodeReader:
             if argument.tokens.start in node.tokens:  # not a default
                 node.adopt(argument, "argument")
         return node
+
+
+def _calls_a_pointer(call: Any) -> bool:
+    called: Any = next(call.get_children(), None)
+    if called is None:
+        return False
+    given = called.type.get_canonical()  # a parameter that is declared as a function keeps that type
+    return "FUNCTIONPROTO" in (given.kind.name, given.get_pointee().kind.name)

@@ -3,7 +3,6 @@
 import functools
 import json
 import tempfile
-from collections.abc import Iterable
 from dataclasses import dataclass
 from importlib import metadata
 from pathlib import Path
@@ -11,6 +10,7 @@ from pathlib import Path
 from clang import cindex
 
 from kernelbite.core import cache
+from kernelbite.core.files import sizes_and_times
 from kernelbite.mutants.languages.c.parse.tokens import ParseError
 
 FILE = "/kernelbite/headers.h"
@@ -18,8 +18,8 @@ KEEP_GOING = 0x200
 """Without it, a missing file silences all later errors, and no template is instantiated."""
 WITH_MACROS = cindex.TranslationUnit.PARSE_DETAILED_PROCESSING_RECORD
 _AS_HEADER = cindex.TranslationUnit.PARSE_INCOMPLETE | WITH_MACROS | 0x10  # for serialisation
-_OF_DELETE = "exception specification in declaration does not match"
-"""clang says it of the runtime's `operator delete`, and keeps the declaration."""
+_REDECLARED = ("exception specification in declaration does not match", "non-constexpr declaration of")
+"""clang says so of the runtime's `operator delete` and of its `std::exp` and kin, and keeps the first declaration."""
 
 
 @dataclass(frozen=True)
@@ -33,7 +33,7 @@ class Precompiled:
 
 def precompiled(text: str, arguments: tuple[str, ...]) -> Precompiled:
     found = _stored(text, arguments)
-    if _stamps(found.stamps) != found.stamps:
+    if sizes_and_times(found.stamps) != found.stamps:
         cache.store("headers", _key(text, arguments), _compile(text, arguments))
         _stored.cache_clear()
         found = _stored(text, arguments)
@@ -60,18 +60,7 @@ def _compile(text: str, arguments: tuple[str, ...]) -> bytes:
         except (cindex.TranslationUnitLoadError, cindex.TranslationUnitSaveError) as error:
             raise ParseError(f"libclang cannot precompile the headers in {folder}: {error}") from None
         errors = [one for one in unit.diagnostics if one.severity >= cindex.Diagnostic.Error]
-        errors = [one for one in errors if not one.spelling.startswith(_OF_DELETE)]
+        errors = [one for one in errors if not one.spelling.startswith(_REDECLARED)]
         first = f"{errors[0].location.file}:{errors[0].location.line}: {errors[0].spelling}" if errors else ""
-        stamps = _stamps({one.include.name for one in unit.get_includes()})
+        stamps = sizes_and_times({one.include.name for one in unit.get_includes()})
         return json.dumps([first, stamps]).encode() + b"\n" + saved.read_bytes()
-
-
-def _stamps(files: Iterable[str]) -> dict[str, list[int]]:
-    found = {}
-    for file in files:
-        try:
-            status = Path(file).stat()
-        except OSError:  # its absence tells that something has changed
-            continue
-        found[file] = [status.st_size, status.st_mtime_ns]
-    return found

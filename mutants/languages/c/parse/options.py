@@ -48,6 +48,7 @@ def read_options(source: Source) -> CompilerOptions:
         given = (word,) if option[2].strip() else (word, next(words, ""))
         value = option[2].strip() or given[-1]
         unquoted = re.sub(r"""^'|'$|\"""", "", value)
+        options.left += given if dialect.keeps_definitions and flag in ("-D", "-U") else ()
         if flag == "-I":
             options.folders.append(Path(unquoted))
             options.searching += given

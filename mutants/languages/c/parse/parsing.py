@@ -48,17 +48,17 @@ class Parsed:
         for error in errors:
             if not error.in_header:
                 self._note_error(error.line, error.message)
-        self._cause = next((error.message for error in errors), self._unit.header_error)
+        self.cause = next((error.message for error in errors), self._unit.header_error)
         """Of whatever clang has dropped without a word. Empty if it has found no error anywhere."""
         self._check_kernels_are_there()
         self.kernels = self._read_kernels()
 
     def _check_kernels_are_there(self) -> None:
         words = DIALECTS[self._source.language].kernel_words
-        for index in (index for index, text in enumerate(self._texts) if self._cause and text in words):
+        for index in (index for index, text in enumerate(self._texts) if self.cause and text in words):
             end = next((at for at in range(index, len(self._texts)) if self._texts[at] in (";", "{")), index)
             if self._texts[end] == "{" and not self.definition_at(end):
-                raise self._tokens[index].error(f"this kernel could not be parsed: {self._cause}")
+                raise self._tokens[index].error(f"this kernel could not be parsed: {self.cause}")
 
     def _note_error(self, index: int, message: str) -> None:
         if definition := self.definition_at(index):
@@ -111,12 +111,13 @@ class Parsed:
         return None
 
     def _read_kernels(self) -> list[Function]:
+        dialect = DIALECTS[self._source.language]
         named = [
             (definition.name, cursor)
             for definition, cursor in self._cursors.items()
-            if definition.kernel and cursor.kind.name != "FUNCTION_TEMPLATE"
+            if definition.kernel and cursor.kind.name != "FUNCTION_TEMPLATE" and not dialect.one_kernel
         ]
-        for name, instance in zip(self._source.templates, self._instances, strict=True):
+        for name, instance in zip(map(dialect.launch_name, self._source.templates), self._instances, strict=True):
             uses = (one.referenced for one in instance.walk_preorder() if one.kind.name == "DECL_REF_EXPR")
             named += [(name, used) for used in uses if used is not None and used.kind.name in FUNCTIONS][:1]
         kernels: dict[Function, None] = {}
@@ -161,9 +162,9 @@ class Parsed:
     def _read(self, function: Function, cursor: Any) -> None:
         definition = self.definition_at(function.body.tokens.start)
         function.template = definition is not None and self._cursors[definition].hash != cursor.hash
-        if definition and self._cause and (lost := first_loss(self._unit, cursor, self._texts)) is not None:
+        if definition and self.cause and (lost := first_loss(self._unit, cursor, self._texts)) is not None:
             near = (error.message for error in self.header_errors if error.line in definition.body)
-            self.errors.setdefault(definition, (lost, f"it depends on an error elsewhere: {next(near, self._cause)}"))
+            self.errors.setdefault(definition, (lost, f"it depends on an error elsewhere: {next(near, self.cause)}"))
         if definition in self.errors:
             function.opaque = True
             function.uses = self._named_in(function.body.tokens)

@@ -38,6 +38,8 @@ class Expanded:
     """The options that are left to the compiler."""
     answers: dict[Question, str] = field(default_factory=dict)
     included: set[Path] = field(default_factory=set)
+    inclusions: dict[tuple[File, int], Path] = field(default_factory=dict)
+    """The header of the project that each include names, by the place of its `#`."""
 
 
 def preprocess(source: Source, tracer: Tracer, device: Device, traced: Traced) -> Expanded:
@@ -62,6 +64,13 @@ def preprocess(source: Source, tracer: Tracer, device: Device, traced: Traced) -
                 raise at.error(f"cannot evaluate `{question.text}`: {error}") from None
 
 
+def preprocess_by_guess(path: Path, source: Source, tracer: Tracer, device: Device) -> Expanded:
+    """The file, with the options of `source`, as if the compiler defined no macro itself."""
+    reader, file = _Preprocessor(source, tracer, device, {}), tracer.read(path)
+    reader.run(file.lexemes, [Span(file, lexeme.start, lexeme.end) for lexeme in file.lexemes], (path,))
+    return reader.result
+
+
 class _Preprocessor:
     def __init__(self, source: Source, tracer: Tracer, device: Device, answers: dict[Question, str]) -> None:
         self._source = source
@@ -82,9 +91,9 @@ class _Preprocessor:
         self._pending: list[Token] = []
         self._tokens_read = 0
 
-    def run(self, lexemes: Sequence[Lexeme], spans: Sequence[Span]) -> None:
+    def run(self, lexemes: Sequence[Lexeme], spans: Sequence[Span], within: tuple[Path, ...] = ()) -> None:
         self._read_invented(OPTIONS_LABEL, list(self._option_directives()))
-        self._read(self._source.text, lexemes, spans, ())
+        self._read(self._source.text, lexemes, spans, within)
         self._flush()
 
     def _answer(self, question: Question, at: Token, guess: Callable[[], str]) -> str:
@@ -201,7 +210,9 @@ class _Preprocessor:
             raise line[0].error(f"cannot find the header {spelled}")
         elif len(within) > _DEEPEST_INCLUDE:
             raise line[0].error(f"{spelled} includes itself without end")
-        elif path not in self._once:
+        elif path in self._once:
+            self.result.inclusions[line[0].path[0].file, line[0].path[0].start] = path
+        else:
             try:
                 if path.stat().st_size > limits.CHARACTERS:
                     raise limits.too_much(line[0], f"{spelled} has too many characters", limits.CHARACTERS)
@@ -209,6 +220,7 @@ class _Preprocessor:
             except OSError as error:
                 raise line[0].error(f"cannot read the header {spelled}: {error}") from None
             self.result.included.add(path)
+            self.result.inclusions[line[0].path[0].file, line[0].path[0].start] = path
             self._read_file(file, (*within, path))
 
     def _pass_on(self, spelled: str, at: Token) -> None:

@@ -19,6 +19,8 @@ Origin = Literal["", "library", "collective"]
 
 ORDERINGS = ("<", "<=", ">", ">=")
 COMPARISONS = (*ORDERINGS, "==", "!=")
+NARROW_FLOATS = {"__half": "f2", "__nv_bfloat16": "bfloat16", "c10::Half": "f2", "c10::BFloat16": "bfloat16"}
+"""Records that are numbers, and NumPy's names for them."""
 JUMPS = ("return", "break", "continue", "goto")
 
 
@@ -73,6 +75,8 @@ class Node:
     """Its tokens with the parentheses around it."""
     converted: Type = VOID
     """Its type after implicit conversions."""
+    indirect: bool = False
+    """It is a call through a pointer, or of a virtual method."""
     origin: Origin = ""
     """Of the function that it calls."""
     refers: bool = False

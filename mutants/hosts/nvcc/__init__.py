@@ -1,0 +1,1 @@
+"""Projects that nvcc compiles: executables, and extensions of torch."""

@@ -1,0 +1,141 @@
+"""Each test's launches in the clean run, kept so that a mutant can meet them without the test.
+
+If it leaves every buffer as the original did, the test would see no difference, and would pass as it did then.
+And a launch that is steered as one of those was goes where that one went, whatever its other data.
+"""
+
+import hashlib
+import numbers
+import pickle
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from kernelbite.core.files import write_whole
+from kernelbite.devices.device import Device, Launch, Memory
+from kernelbite.devices.registry import compiler_of
+from kernelbite.mutants.hosts._snapshots import Snapshots
+from kernelbite.mutants.languages.program import Program
+
+_BYTES_OF_A_TEST = 64 << 20
+_BYTES_OF_A_WORKER = 512 << 20
+
+
+class _State(NamedTuple):
+    """Of a buffer."""
+
+    digest: str
+    never_written: int
+
+
+@dataclass(frozen=True)
+class Recorded:
+    spec: str
+    launch: Launch
+    """Its buffers have no handles."""
+    before: dict[Memory, _State]
+    after: dict[Memory, _State]
+
+    @property
+    def device(self) -> Device:
+        return compiler_of(self.launch.source, self.spec)
+
+    @property
+    def identity(self) -> object:
+        """It is equal for two launches that do the same."""
+        launch = self.launch
+        args = [
+            (launch.memories.index(one), self.before[one]) if isinstance(one, Memory) else one for one in launch.args
+        ]
+        return self.spec, launch.source.digest, launch.threads, launch.views, repr(args)
+
+
+class Recordings:
+    """They lie in the run's folder, for all its workers. Tests often share their inputs, which are then held once."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder, self._stored = folder, 0
+        self.begin()
+
+    def begin(self) -> None:
+        self._launches: list[Recorded] = []
+        self._contents: dict[str, NDArray[np.uint8]] = {}
+        self._bytes = 0
+
+    def add(self, device: Device, launch: Launch, shots: Snapshots, never_written: dict[Memory, int]) -> None:
+        """`never_written` is from before the launch. A buffer that was written in part cannot be made again."""
+        self._bytes += sum(memory.nbytes for memory in launch.memories)
+        whole = all(memory.nbytes and count in (0, memory.nbytes) for memory, count in never_written.items())
+        if not whole or self._bytes > _BYTES_OF_A_TEST:
+            return
+        blanks = {memory: Memory(None, memory.nbytes) for memory in launch.memories}
+        before, after = {}, {}
+        for memory, blank in blanks.items():
+            before[blank] = _State(digest := _digest(shots.before[memory]), never_written[memory])
+            self._contents[digest] = shots.before[memory]
+            digest = _digest(shots.after[memory]) if shots.has_changed(memory) else digest
+            after[blank] = _State(digest, device.never_written(memory))
+        self._launches.append(Recorded(device.spec, launch.on_copies(blanks), before, after))
+
+    def note_steering(self, device: Device, program: Program, launch: Launch) -> None:
+        """Before the launch."""
+        if path := self._path_of_steering(device, program, launch):
+            path.touch()
+
+    def knows_steering(self, device: Device, program: Program, launch: Launch) -> bool:
+        path = self._path_of_steering(device, program, launch)
+        return path is not None and path.exists()
+
+    def _path_of_steering(self, device: Device, program: Program, launch: Launch) -> Path | None:
+        if (steering := program.steering()) is None:
+            return None
+        parts: list[object] = [launch.source.digest, launch.threads, launch.views]
+        for place, argument in enumerate(launch.args):
+            if isinstance(argument, Memory):
+                content = _digest(device.download(argument)) if place in steering else ""
+                parts.append((launch.memories.index(argument), argument.nbytes, content))
+            else:
+                parts.append(argument if isinstance(argument, numbers.Number) else getattr(argument, "shape", None))
+        return self._folder / f"{hashlib.sha256(repr(parts).encode()).hexdigest()}.steering"
+
+    def keep(self, test: str, launches: int) -> None:
+        """Only if those since `begin` are all `launches` of the test. Otherwise an earlier recording goes too."""
+        path = self._path(test)
+        path.unlink(missing_ok=True)
+        if launches and launches == len(self._launches) and self._stored < _BYTES_OF_A_WORKER:
+            for digest, content in self._contents.items():
+                if not (file := self._folder / f"{digest}.buffer").exists():
+                    write_whole(file, content.tobytes())
+                    self._stored += content.nbytes
+            write_whole(path, pickle.dumps(self._launches))
+        self.begin()
+
+    def of(self, test: str) -> list[Recorded]:
+        path = self._path(test)
+        return pickle.loads(path.read_bytes()) if path.exists() else []
+
+    def remade(self, recorded: Recorded) -> Launch:
+        """The launch on new buffers, which hold what the test's did."""
+        device, copies = recorded.device, {}
+        for blank, state in recorded.before.items():
+            content = np.fromfile(self._folder / f"{state.digest}.buffer", np.uint8)
+            copies[blank] = device.allocate(blank.nbytes)
+            (device.restore if state.never_written else device.write)(copies[blank], content)
+        return recorded.launch.on_copies(copies)
+
+    def _path(self, test: str) -> Path:
+        return self._folder / f"{hashlib.sha256(test.encode()).hexdigest()}.launches"
+
+
+def is_as_recorded(recorded: Recorded, done: Launch) -> bool:
+    """`done` is the launch that was remade, once it has run."""
+    device = recorded.device
+    now = (_State(_digest(device.download(memory)), device.never_written(memory)) for memory in done.memories)
+    return all(state == then for state, then in zip(now, recorded.after.values(), strict=True))
+
+
+def _digest(content: NDArray[np.uint8]) -> str:
+    return hashlib.sha256(content.data).hexdigest()
