@@ -30,9 +30,10 @@ plugins:
 
 nav:
   - README.md
-  - Start: [start/guide.md, start/projects.md, start/scripts.md, start/ci.md]
+  - Start: [start/guide.md, start/init.md, start/projects.md, start/scripts.md, start/compiled.md, start/extensions.md, start/ci.md]
   - Mutation:
       - mutation/running.md
+      - mutation/stress.md
       - mutation/settings.md
       - mutation/hooks.md
       - mutation/operators.md

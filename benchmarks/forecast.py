@@ -2,7 +2,8 @@
 
     python benchmarks/forecast.py ETTh1.csv [--search wide|small|none] [--seeds 3] [--keep FOLDER]
 
-`wide` is for a GPU, `small` fits a CPU, and `none` takes the defaults. The best options are scored in both forms.
+`wide` is for a GPU, and ends by changing one thing at a time in its best options. `small` fits a CPU, and `none` takes
+the defaults. The best options are scored in both forms.
 """
 
 import argparse
@@ -43,6 +44,19 @@ SEARCHES = {
         for history, shape, recipe in itertools.product((336, 504, 720), SHAPES, RECIPES)
     ],
 }
+NUDGES = [
+    *({"history": history} for history in (432, 576)),
+    *({"dropout": dropout} for dropout in (0.3, 0.55)),
+    *({"weight_decay": decay} for decay in (1, 4, 8)),
+    *({"rate": rate} for rate in (0.0003, 0.003)),
+    *({"spectral_width": width} for width in (4, 32)),
+    {"decay": 0.7},
+    {"layers": 2},
+    {"width": 64, "hidden": 128},
+    {"patch": 48, "stride": 24},
+    {"patch": 12, "stride": 12},
+    {"weighting": "main"},
+]
 EPOCHS = {"small": (1, 2)}
 """For each candidate, and for the best one. The other searches stop as the command does."""
 AUTHORS_BATCH = 256
@@ -96,6 +110,9 @@ def main():
         folder.mkdir(exist_ok=True)
         first, last = EPOCHS.get(arguments.search, (Limits.epochs, Limits.epochs))
         best = min(SEARCHES[arguments.search], key=lambda each: trained(bars, each, first, folder)[0])
+        if arguments.search == "wide":
+            nudged = [best | nudge for nudge in [{}, *NUDGES]]
+            best = min(nudged, key=lambda each: trained(bars, each, first, folder)[0])
         print(f"\nthe best: {flags(best) or 'the defaults'}")
         for form, seed in itertools.product(FORMS, range(arguments.seeds)):
             show_test(bars, trained(bars, best | {"form": form, "seed": seed}, last, folder)[1])

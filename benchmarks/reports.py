@@ -14,11 +14,12 @@ from kernelbite.mutants.languages.operators import OPERATORS
 from kernelbite.mutants.model.mutant import Mutant, Place
 from kernelbite.mutants.model.report import Report
 from kernelbite.mutants.model.verdict import Outcome, Proof, Verdict
-from kernelbite.mutants.reports import github, junit, page, stryker, terminal
+from kernelbite.mutants.reports import github, junit, page, sarif, stryker, terminal
 
 WRITERS: dict[str, Callable[[Report], object]] = {
     "JUnit": junit.to_junit,
     "JSON": stryker.to_json,
+    "SARIF": sarif.to_sarif,
     "HTML": page.to_html,
     "Markdown": github.to_markdown,
     "annotations": github.annotations,

@@ -4,7 +4,8 @@
 
 What follows `--` goes to `kernelbite mutate`. The sample is that of its `--sample`: the mutants whose ids have the
 least SHA-256, so it is fixed before any is run. A report that `--store` holds already is not made again, which lets
-each device be on a machine of its own: give `--devices` one name there.
+each device be on a machine of its own: give `--devices` one name there. Several stores, each with both its reports, are
+compared as one sample.
 """
 
 import argparse
@@ -21,14 +22,14 @@ WANTED = 0.98
 BY_TESTS, BY_CHECKER, MISSED, INVALID, UNJUDGED = "caught by a test", "caught by us", "missed", "invalid", "not judged"
 
 
-def judged(device, given):
-    path = given.store / f"{device.replace(':', '-')}.json"
+def judged(device, store, given):
+    path = store / f"{device.replace(':', '-')}.json"
     if not path.exists():
         command = [*MUTATE, "--device", device, "--json", path, "--sample", str(given.sample), *given.mutate]
         done = subprocess.run(command, capture_output=True, text=True)
         if not path.exists():
             sys.exit(f"nothing was judged on {device}:\n{done.stdout}{done.stderr}")
-    return {outcome.mutant.id: outcome for outcome in read_report(path).outcomes}
+    return {outcome.mutant.id: outcome for outcome in read_report(path).outcomes if outcome.scored}
 
 
 def result(outcome):
@@ -67,13 +68,16 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--devices", nargs="+", default=["cuda-sim", "cuda"])
     parser.add_argument("--sample", type=int, default=300)
-    parser.add_argument("--store", type=Path, required=True, help="the folder for each device's JSON report")
+    parser.add_argument("--store", type=Path, nargs="+", required=True, help="the folder for each device's JSON report")
     parser.add_argument("mutate", nargs="*", help="arguments of `kernelbite mutate`")
     given = parser.parse_args()
     if len(given.devices) > 2:
         parser.error("--devices takes one or two")
-    given.store.mkdir(parents=True, exist_ok=True)
-    reports = {device: judged(device, given) for device in given.devices}
+    reports = {device: {} for device in given.devices}
+    for store in given.store:
+        store.mkdir(parents=True, exist_ok=True)
+        for device, report in reports.items():
+            report.update(judged(device, store, given))
     if len(reports) == 2 and compare(reports) < WANTED:
         sys.exit(1)
 
