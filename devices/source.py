@@ -11,6 +11,9 @@ from typing import Literal
 Language = Literal["cuda", "opencl", "triton", "nvcc"]
 """`cuda` is what NVRTC compiles, and `nvcc` a file of a compiled project, host code and all."""
 
+HARNESS = "<harness>"
+"""In a portable source, `#line` gives this name to what a test puts around our kernels. It has no mutants."""
+
 _LINE = re.compile(r'#line (\d+) "(.*)"')
 
 

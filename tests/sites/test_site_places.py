@@ -7,7 +7,7 @@ import pytest
 
 from kernelbite.devices.faults import listening
 from kernelbite.devices.registry import get_device
-from kernelbite.devices.source import Source
+from kernelbite.devices.source import HARNESS, Source
 from kernelbite.mutants.languages import state
 from kernelbite.mutants.languages.c.analysis import ParseError, analyse
 from kernelbite.mutants.languages.c.parse.tracing import Tracer
@@ -187,3 +187,14 @@ def test_the_preprocessor_agrees_with_the_compiler(program_of, run, opencl, tmp_
     m = np.zeros(5, np.int32)
     assert list(run(opencl, program.source, m)[0]) == [45, 8, 20, 1, 12]
     assert list(run(opencl, program.bare(None), m)[0]) == [45, 8, 20, 1, 12]
+
+
+@pytest.mark.parametrize("is_ours", [True, False])
+def test_a_harness_around_our_kernels_has_no_mutants_and_no_user_can_claim_to_be_one(tmp_path, opencl, is_ours):
+    (tmp_path / "kernel.cl").write_text(KERNEL)
+    caller = "kernel void caller(global float *x, int n) { k(x + 1, n); }\n"
+    text = f'#line 1 "{tmp_path / "kernel.cl"}"\n{KERNEL}#line 1 "{HARNESS}"\n{caller}'
+    program = analyse(Source("opencl", text), Tracer(tmp_path, ours=tmp_path if is_ours else None), opencl)
+    functions = {"k"} if is_ours else {"k", "caller"}
+    assert {site.mutant.function for site in program.sites.values()} == set(program.parameters) == functions
+    assert any("caller" in site.kernels for site in program.sites.values() if site.mutant.function == "k")

@@ -6,7 +6,7 @@ from collections.abc import Collection, Container, Mapping, Sequence
 from pathlib import Path
 
 from kernelbite.devices.device import Device
-from kernelbite.devices.source import Source
+from kernelbite.devices.source import HARNESS, Source
 from kernelbite.mutants.languages.c._gathering import Found, Gatherer
 from kernelbite.mutants.languages.c._naming import Name, Namer
 from kernelbite.mutants.languages.c._parameters import float_in_memory, parameters
@@ -159,7 +159,8 @@ class Analysis:
         elif functions:
             switching.prepare(rewrite, functions, self._parsed.definitions, self._group_calls)
             switching.type_check(rewrite, self._expanded, self._source.templates, self._parsed)
-        launched = {name: parameters(function) for function in functions for name in function.launch_names}
+        audited = [one for one in functions if self._tokens[one.name_token].path[-1].file.label != HARNESS]
+        launched = {name: parameters(function) for function in audited for name in function.launch_names}
         paths = {label: read[label] for label in self._files if label in read}
         return CProgram(
             source=self._source,

@@ -9,6 +9,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from kernelbite.core.c_lexer import Lexeme, lex
+from kernelbite.devices.source import HARNESS
 from kernelbite.mutants.languages.c.parse._alignment import Aligner
 from kernelbite.mutants.languages.c.parse._python_strings import lex_strings
 from kernelbite.mutants.languages.c.parse._search import Search
@@ -94,6 +95,10 @@ class Tracer:
             return lexemes, self._trace_snippets(text, lexemes, spans, hints)
         for start, end, named, line in _stretches(lexemes):
             piece = lexemes[start:end]
+            if self._ours and named == HARNESS:
+                harness = File(HARNESS, HARNESS, text, lexemes, library=True)
+                spans[start:end] = [Span(harness, lexeme.start, lexeme.end) for lexeme in piece]
+                continue
             path = self._find(named, hints)
             found = _at_line(piece, self.read(path), line) if path else None
             if found is None:
