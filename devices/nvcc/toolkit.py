@@ -136,7 +136,8 @@ def toolkit_for(device: str) -> Toolkit:
     ]
     # Its folder changes when a wheel with more headers is installed.
     dates = [path.stat().st_mtime_ns for path in (nvcc, *_wheels_headers())]
-    facts = (str(nvcc.resolve()), dates, sys.executable, sys.version, str(_HERE), architecture, simulated)
+    python = sys.prefix, os.path.realpath(sys.executable)  # `python` and `python3` are one
+    facts = (str(nvcc.resolve()), dates, python, sys.version, str(_HERE), architecture, simulated)
     digest = hashlib.sha256(repr(facts).encode() + b"".join(path.read_bytes() for path in sorted(ours)))
     return Toolkit(cache.cache_folder("toolkits").absolute() / digest.hexdigest()[:20], nvcc, architecture, simulated)
 

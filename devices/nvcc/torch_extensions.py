@@ -43,6 +43,8 @@ def _install(module: Any, device: str) -> None:
         module.CUDA_HOME = str(toolkit_for(device).home)
     except KernelbiteError:  # it is raised again if an extension needs nvcc
         module.CUDA_HOME = None
+    else:
+        _make_when_read(module, toolkit)
     module._join_cuda_home = lambda *parts: str(toolkit().home.joinpath(*parts))
     for name in ("load", "load_inline"):
         setattr(module, name, _in_our_cache(getattr(module, name), toolkit))
@@ -62,6 +64,17 @@ def _install(module: Any, device: str) -> None:
 
     module.include_paths, module.library_paths, module._prepare_ldflags = include_paths, library_paths, prepare_ldflags
     module._get_cuda_arch_flags = lambda cflags=None: []  # the wrapper has its own
+
+
+def _make_when_read(module: Any, toolkit: Callable[[], Any]) -> None:
+    """A project may run the nvcc under `CUDA_HOME` itself, before it asks torch for any build."""
+    names, ours = vars(module), module.CUDA_HOME
+
+    def read(_: object) -> Any:
+        return str(toolkit().home) if names["CUDA_HOME"] == ours else names["CUDA_HOME"]
+
+    home = property(read, lambda _, value: names.update(CUDA_HOME=value))
+    module.__class__ = type("module", (type(module),), {"CUDA_HOME": home})
 
 
 def _in_our_cache(load: Callable[..., Any], toolkit: Callable[[], Any]) -> Callable[..., Any]:
