@@ -6,13 +6,16 @@ FOLDER holds checkouts of llm.c, cuda-samples, extension-cpp and causal-conv1d. 
 """
 
 import argparse
+import contextlib
+import ctypes
+import multiprocessing
 import os
 import re
+import resource
 import signal
 import subprocess
 import sys
 import threading
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 HERE = Path(__file__).resolve().parent
@@ -24,6 +27,7 @@ SAMPLES = """
     0_Introduction/vectorAdd 0_Introduction/simpleAtomicIntrinsics 0_Introduction/simpleVoteIntrinsics
     2_Concepts_and_Techniques/scalarProd 0_Introduction/simpleTexture
 """
+PR_SET_CHILD_SUBREAPER = 36
 IN_PLACE = f"{sys.executable} setup.py build_ext --inplace"
 CONVOLUTIONS = "tests/test_causal_conv1d.py::test_causal_conv1d"
 
@@ -49,6 +53,8 @@ def rows(top):
 
 
 def run(name, folder, arguments):
+    """In a process of its own. It adopts what the command's workers leave, or their time would not be counted."""
+    ctypes.CDLL(None).prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
     command, *rest = given.command
     log = given.logs / f"{name.replace('/', '-')}.log"
     with log.open("w") as output:
@@ -56,9 +62,13 @@ def run(name, folder, arguments):
         process = subprocess.Popen(words, cwd=folder, stdout=output, stderr=output)
         timer = threading.Timer(given.seconds, process.send_signal, [signal.SIGINT])
         timer.start()
-        _, status, usage = os.wait4(process.pid, 0)
+        status = process.wait()
         timer.cancel()
-    status, seconds = os.waitstatus_to_exitcode(status), usage.ru_utime + usage.ru_stime
+    with contextlib.suppress(ChildProcessError):
+        while os.wait():
+            pass
+    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+    seconds = usage.ru_utime + usage.ru_stime
     lines = log.read_text(errors="replace").splitlines()
     said = [line for line in lines if line.startswith(("FAILED", "REFUSED"))][:1] or lines[-1:]
     print(f"| {name} | {status} | {seconds:.0f} | {''.join(said)[:200]} |", flush=True)
@@ -73,6 +83,6 @@ parser.add_argument("--logs", type=Path, default=Path("build/compiled-projects")
 cut = sys.argv.index("--")
 given = parser.parse_args(sys.argv[1:cut], argparse.Namespace(command=sys.argv[cut + 1 :]))
 given.logs.mkdir(parents=True, exist_ok=True)
-print("| Project | Exit status | CPU seconds | Result |\n|---|---|---|---|")
-with ThreadPoolExecutor(given.jobs) as pool:
-    list(pool.map(lambda row: run(*row), [row for row in rows(given.folder) if re.search(given.only, row[0])]))
+print("| Project | Exit status | CPU seconds | Result |\n|---|---|---|---|", flush=True)
+with multiprocessing.get_context("fork").Pool(given.jobs, maxtasksperchild=1) as pool:
+    pool.starmap(run, [row for row in rows(given.folder) if re.search(given.only, row[0])], chunksize=1)
