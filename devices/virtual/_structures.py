@@ -9,8 +9,9 @@ GIVEN = struct.Struct("QQPii")
 """A shared array, a variable or a parameter: its start, size and name, whether races count, and if it is writable."""
 PROGRAM = struct.Struct("7P9I0P")
 LAUNCH = struct.Struct("3P13I0P")
-REGION = struct.Struct("QQP" + "QQP" * 3)
-"""Its start, size and name, and then what was read, written and updated: two offsets, and a bit for each byte."""
+REGION = struct.Struct("QQP" + "QQP" * 3 + "Q")
+"""Its start, size and name. Then what was read, written and updated: two offsets, and a bit for each byte. Last, a
+number of bytes that were surely written."""
 
 
 class Gravity(enum.IntEnum):
@@ -29,7 +30,7 @@ class Outcome(ctypes.Structure):
     _fields_ = (
         ("notes", ctypes.POINTER(Note)),
         ("regions", ctypes.c_uint64),
-        *((name, ctypes.c_uint32) for name in ("note_count", "region_count", "region_bytes")),
+        *((name, ctypes.c_uint32) for name in ("note_count", "region_count", "region_bytes", "printed")),
     )
 
 

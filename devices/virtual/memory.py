@@ -18,8 +18,8 @@ from kernelbite.devices.virtual import _library
 CAP = "KERNELBITE_SIM_MEMORY"
 
 _USUAL_CAP = 4 << 30
-_UNWRITTEN = 16
-"""The offset of that field in the runtime's `Allocation`."""
+_UNWRITTEN, _WRITTEN = 16, 32
+"""The offsets of those fields in the runtime's `Allocation`."""
 _alive: "weakref.WeakValueDictionary[int, Allocation]" = weakref.WeakValueDictionary()
 
 
@@ -83,6 +83,29 @@ def never_written(address: int) -> int:
     with _library.LOCK:
         handle = _library.runtime().kb_sim_find(address)
         return ctypes.c_uint64.from_address(handle + _UNWRITTEN).value if handle else 0
+
+
+def written_bits(allocation: Allocation) -> bytes:
+    """Which of its bytes have been written, for `set_written`. It is empty if all have."""
+    count, bits = _record_of(allocation)
+    return bytes(count) + (bits.bytes().tobytes() if count.value < allocation.size else b"") if count.value else b""
+
+
+def set_written(allocation: Allocation, written: bytes) -> None:
+    count, bits = _record_of(allocation)
+    count.value = int.from_bytes(written[:8], "little")
+    if count.value:
+        bits.bytes()[:] = np.frombuffer(written[8:] or b"\0", np.uint8)
+
+
+def _record_of(allocation: Allocation) -> tuple[ctypes.c_uint64, Span]:
+    """The count of its bytes that were never written, and a bit for each that was."""
+    with _library.LOCK:
+        handle = _library.runtime().kb_sim_find(allocation.ptr)
+    if not handle:  # it is empty
+        return ctypes.c_uint64(), Span(0, 0)
+    count, bits = (ctypes.c_uint64.from_address(handle + field) for field in (_UNWRITTEN, _WRITTEN))
+    return count, Span(bits.value, (allocation.size + 7) // 8)
 
 
 def mark_written(address: int, nbytes: int) -> None:

@@ -14,7 +14,7 @@ import numpy as np
 
 from kernelbite.core import cache
 from kernelbite.core.errors import InputError
-from kernelbite.devices.virtual import _library, _limits, memory, streams
+from kernelbite.devices.virtual import _library, _limits, memory, recall, streams
 from kernelbite.devices.virtual._findings import plain_name, report
 from kernelbite.devices.virtual._parameter_names import parameter_names
 from kernelbite.devices.virtual._structures import GIVEN, LAUNCH, PROGRAM, REGION, Outcome, address_of, given
@@ -26,6 +26,8 @@ from kernelbite.devices.virtual.ptx.unit import Unit, bits_of
 from kernelbite.devices.virtual.refusal import refusal
 
 _WAYS: tuple[streams.Way, ...] = ("reads", "writes", "atomically updates")
+_TELL_THE_USES = Check.BOUNDS | Check.STREAMS
+"""Without these checks it is not known what memory a launch has touched."""
 _UNWATCHED = "kb_"
 """The words through which a mutant talks to the engine."""
 
@@ -167,11 +169,15 @@ class Kernel:
         values, table = bytes(packed), self._table(tuple(names))
         sizes = len(values), len(self.parameters), shared_bytes, checks, streams.Stream.made > 1, tiles, most_steps
         launch = LAUNCH.pack(address_of(self._linked[0]), address_of(values), address_of(table), *sizes, *grid, *block)
-        outcome = Outcome()
+        notes: list[tuple[int, int, str]] = []
         with _library.LOCK:
-            _library.runtime().kb_sim_launch(launch, ctypes.byref(outcome))
-            notes = [(n.gravity, n.key, n.text.decode(errors="replace")) for n in outcome.notes[: outcome.note_count]]
-            uses = list(self._uses(outcome)) if checks & Check.STREAMS else []
+            if recall.current is None or checks & _TELL_THE_USES != _TELL_THE_USES:
+                uses = self._run(launch, notes).uses
+            else:
+                code = self._module.digest, self._module.fusing, self._function.name
+                form = code, tuple(names), sizes, tuple(grid), tuple(block)
+                variables = [self._module.variable(one.name) for one in self._variables]
+                uses = recall.current.launch(form, values, variables, lambda: self._run(launch, notes))
         stream.work(uses)
         if notes:
             report(self.name, notes, self._program, self._module.texts)
@@ -185,10 +191,18 @@ class Kernel:
             tables[names] = b"".join(map(given, self._offsets, sizes, labels))
         return tables[names]
 
-    def _uses(self, outcome: Outcome) -> Iterator[tuple[memory.Allocation, str, streams.Use]]:
-        regions = ctypes.string_at(outcome.regions, outcome.region_count * outcome.region_bytes)
-        for at in range(0, len(regions), outcome.region_bytes):
-            start, _, name, *prints = REGION.unpack_from(regions, at)
+    def _run(self, launch: bytes, notes: list[tuple[int, int, str]]) -> recall.Ran:
+        """It adds to `notes`."""
+        outcome = Outcome()
+        _library.runtime().kb_sim_launch(launch, ctypes.byref(outcome))
+        notes += [(n.gravity, n.key, n.text.decode(errors="replace")) for n in outcome.notes[: outcome.note_count]]
+        packed = ctypes.string_at(outcome.regions, outcome.region_count * outcome.region_bytes)
+        regions = [REGION.unpack_from(packed, at) for at in range(0, len(packed), outcome.region_bytes)]
+        filled = {region[0] for region in regions if region[1] == region[-1]}
+        return recall.Ran(list(self._uses(regions)), filled, quietly=not (notes or outcome.printed))
+
+    def _uses(self, regions: list[tuple[int, ...]]) -> Iterator[tuple[memory.Allocation, str, streams.Use]]:
+        for start, _, name, *prints, _ in regions:
             if any(prints) and (allocation := memory.find(start)) is not None:
                 label = ctypes.string_at(name).decode()
                 for way, low, high, bits in zip(_WAYS, prints[::3], prints[1::3], prints[2::3], strict=True):
@@ -210,6 +224,10 @@ class Kernel:
         return lowered.Program(**json.loads(cache.cached(_library.SECTION, key, make)))
 
     @functools.cached_property
+    def _variables(self) -> list[Variable]:
+        return self._module.reached_from([name for _, name, _ in self._program.addresses if name != lowered.PARAMETERS])
+
+    @functools.cached_property
     def _linked(self) -> tuple[bytes, object]:
         """The runtime's `Program`, and what it points to."""
         program, module = self._program, self._module
@@ -229,7 +247,6 @@ class Kernel:
             )
             for number, (name, size) in enumerate(program.shared, 1)
         )
-        used = module.reached_from([name for _, name, _ in program.addresses if name != lowered.PARAMETERS])
         variables = b"".join(
             given(
                 module.variable(one.name).ptr,
@@ -238,7 +255,7 @@ class Kernel:
                 watched=one.space != "const" and not one.name.startswith(_UNWATCHED),
                 writable=one.space != "const",
             )
-            for one in used
+            for one in self._variables
         )
         parts = [
             array.array("i", program.steps),

@@ -37,6 +37,11 @@ class Clock:
     def start(self, index: int, seconds: float = math.inf) -> None:
         self._write(time.monotonic() + seconds, Doing.TESTING, index)
 
+    def charge(self, seconds: float) -> None:
+        """For work that was spared."""
+        deadline, doing, index = self.read()
+        self._write(deadline - seconds, doing, index)
+
     @contextlib.contextmanager
     def aside(self, doing: Doing) -> Iterator[None]:
         """Stop the test's time for work that has a limit of its own."""

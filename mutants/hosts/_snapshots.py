@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 
 from kernelbite.devices.device import Device, Launch, Memory
-from kernelbite.mutants.hosts._contents import Contents, largest_change
+from kernelbite.mutants.hosts._contents import Contents, largest_change, same_bytes
 from kernelbite.mutants.languages.program import Program
 
 
@@ -16,7 +16,7 @@ class Snapshots:
         run()
         self.after = dict(self.before)
         for memory, before in self.before.items():
-            if (now := device.download(memory)).data != before.data:
+            if not same_bytes(now := device.download(memory), before):
                 self.after[memory] = now
 
     def has_changed(self, memory: Memory) -> bool:

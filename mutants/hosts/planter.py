@@ -77,7 +77,8 @@ class Planter:
         if self.seen.stopped:
             raise Interrupted
         try:
-            findings, ran = self._launch(device, launch, plain)
+            with self._recordings.recalling(device, launch, self._clock.charge):
+                findings, ran = self._launch(device, launch, plain)
         except CompileError as error:
             self._stop(Result.INVALID, str(error))
         except NoChecker as error:

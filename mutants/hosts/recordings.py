@@ -7,9 +7,11 @@ And a launch that is steered as one of those was goes where that one went, whate
 import hashlib
 import numbers
 import pickle
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,6 +21,9 @@ from kernelbite.devices.device import Device, Launch, Memory
 from kernelbite.devices.registry import compiler_of
 from kernelbite.mutants.hosts._snapshots import Snapshots
 from kernelbite.mutants.languages.program import Program
+
+if TYPE_CHECKING:
+    from kernelbite.devices.virtual.recall import Recall
 
 _BYTES_OF_A_TEST = 64 << 20
 _BYTES_OF_A_WORKER = 512 << 20
@@ -58,6 +63,7 @@ class Recordings:
 
     def __init__(self, folder: Path) -> None:
         self._folder, self._stored = folder, 0
+        self._recall: Recall | None = None
         self.begin()
 
     def begin(self) -> None:
@@ -112,6 +118,17 @@ class Recordings:
                     self._stored += content.nbytes
             write_whole(path, pickle.dumps(self._launches))
         self.begin()
+
+    def recalling(
+        self, device: Device, launch: Launch, charge: Callable[[float], object]
+    ) -> AbstractContextManager[None]:
+        """Within it, the simulator does no launch of a compiled program twice in a run, whichever process asks."""
+        if not (launch.source.is_compiled and device.kind == "checker"):
+            return nullcontext()
+        from kernelbite.devices.virtual.recall import Recall
+
+        self._recall = self._recall or Recall(self._folder / "recalled", charge)
+        return self._recall.active()
 
     def of(self, test: str) -> list[Recorded]:
         path = self._path(test)

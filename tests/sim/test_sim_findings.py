@@ -28,6 +28,16 @@ FAULTS = {
     "y[0] += 1;": r"a race on byte 0 of `y`: thread 0 of block 0 writes it at {0}, and thread 31 .* read it at {0}",
     "y[t] = blockIdx.x;": r"a race on byte 0 of `y`: thread 0 of block 1 writes .* thread 0 of block 0 wrote",
     "if (blockIdx.x) y[t] = 1; else s[t] = y[t];": r"a race .* block 1 writes it at {0}, .* block 0 read it at {0}",
+    "use(y[t % 7 * 9]); if (blockIdx.x && t == 63) y[54] = 1;": r"a race on byte 216 of `y`: .* of block 0 read it",
+    "if (!blockIdx.x) y[63 - t] = t; else if (!t) use(y[23]);": r"a race on byte 92 .* thread 40 of block 0 wrote it",
+    "if (!blockIdx.x && t % 3) ((short *)y)[2 * t + 1] = 1; if (blockIdx.x) use(((char *)y)[175]);": (
+        r"a race on byte 175 of `y`: .* thread 43 of block 0 wrote it"
+    ),
+    "if (!blockIdx.x) for (int i = 0; i < 400; i++) use(y[(i ? t % 9 : t) + x[0]]); else y[60] = 1;": (
+        r"a race on byte 240 of `y`: .* thread 60 of block 0 read it"
+    ),
+    "if (blockIdx.x || t > 2) return; if (t < 2) use(y[0]); if (t) __syncwarp(6); if (t < 2) __syncwarp(3);"
+    " if (t == 2) y[0] = 1;": r"a race on byte 0 of `y`: thread 2 .* thread 0 of block 0 read it",
     "counter++;": r"a race on byte 0 of `counter`",
     "atomicAdd(y, 1); x[t] = y[0];": r"a race on byte 0 of `y`: .* atomically update",
     "if (t < 32) { volatile int *v = s; v[t] = t; v[t] += v[t ^ 1]; }": r"a race on byte \d of shared `s`",
@@ -51,6 +61,8 @@ FAULTS = {
 }
 SOUND = {
     "all store the same value": "y[0] = 7; s[0] = 7; use(s[0]);",
+    "a barrier after global reads": "y += blockIdx.x * 32; int v = y[t / 2]; __syncthreads();"
+    " if (t < 32) y[31 - t] = v + t;",
     "neighbouring bytes": "((char *)s)[t] = t; ((short *)y)[blockIdx.x * 64 + t] = 1;",
     "a warp's barrier": "s[t] = t; __syncwarp(); use(s[t ^ 31]);",
     "barriers of half a warp": "s[t] = t; __syncwarp(t & 16 ? 0xffff0000 : 0xffff); use(s[t ^ 15]);",

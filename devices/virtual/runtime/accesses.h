@@ -1,7 +1,7 @@
 // Every load, store and atomic passes through here, a warp at a time.
 #pragma once
 
-#include "races.h"
+#include "deferring.h"
 
 struct Extent {
     u64 low, high, bits;
@@ -50,18 +50,19 @@ INLINE void touch(Region &region, const u64 *at, u32 mask, int bytes, Extent ext
                 }
             }
         if (!reads && region.wants_snapshot) take_snapshot(region);
-        if (allocation->unwritten && !reads) EACH_LANE(lane, mask) allocation->write(at[lane] - region.start, bytes);
+        if (allocation->unwritten && !reads) allocation->unwritten -= set_bits(allocation->written, region.start, at, mask, bytes);
     }
-    if (region.watched) {
+    if (region.watched && (region.shadow || !defer(region, kind, at, mask, bytes))) {
+        if (region.runs) record_list(region);
         fit_shadow(region, bytes, kind);
         EACH_LANE(lane, mask) {
-            record<kind, size != 0>(region, at[lane], bytes, lane, values + lane * size);
+            record<kind, size != 0>(region, at[lane], bytes, stamp_of(kind, lane), values + lane * size);
             memcpy((void *)at[lane], values + lane * size, size);
         }
-        if (launch.tiles && kind == WRITE) tick();
     } else if (size) {
         each(mask, [&](int lane) { memcpy((void *)at[lane], values + lane * size, size); });
     }
+    if (region.watched && launch.tiles && kind == WRITE) tick();
 }
 
 template <Kind kind, int size> static void reach(const u64 *at, u32 mask, int bytes, const char *values) {

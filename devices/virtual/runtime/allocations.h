@@ -7,6 +7,8 @@
 constexpr size_t WIDE_GAP = size_t(64) << 20, NARROW_GAP = 64 << 10;
 // Mapping and unmapping would take longer than most launches, so small buffers have one size of room, and share it in turn.
 constexpr size_t SMALL = 64 << 10, MOST_SPARE = 128;
+// From this size on, faulting in small pages would take longer than filling them.
+constexpr size_t LARGE = 8 << 20;
 
 // A bit for each byte of a buffer.
 struct Bits {
@@ -83,6 +85,7 @@ EXPORT Allocation *kb_sim_allocate(u64 size, int written) {
     if (!made) return nullptr;
     wanted.start = (u64)pages + wanted.gap;
     wanted.written.words = (u64 *)(wanted.start + wanted.room() + wanted.gap);
+    if (size >= LARGE) madvise((void *)wanted.start, size, MADV_HUGEPAGE);
     if (reuses) memset((void *)wanted.start, 0, size), memset(wanted.written.words, 0, Bits::bytes_for(size));
     size_t place = allocations_before(wanted.start);
     memmove(allocations + place + 1, allocations + place, (allocation_count++ - place) * sizeof *allocations);

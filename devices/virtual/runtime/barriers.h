@@ -69,6 +69,7 @@ static void open_if_all_came(Barrier &barrier) {
         if (step_of(__builtin_ctz(first->live), first)->detail % COUNTED >= COUNT_VOTES) count_votes(barrier.waiting);
     }
     if (barrier.waiting == live_warps) order_block();
+    else record_lists();
     EACH_LANE(number, barrier.waiting) {
         for (int other = 0; other < warp_count && barrier.waiting != live_warps; other++)
             if (barrier.seen[other] > warp_sights[number][other]) warp_sights[number][other] = barrier.seen[other];
@@ -96,6 +97,7 @@ static void arrive_if_all_came() {
     barrier.arrived |= 1u << self;
     barrier.expected = step->detail & COUNTED ? slot<u32>(o[2])[lane] / LANES : 0;
     if (barrier.expected) {
+        record_lists();
         warp_sights[self][self] = tick();
         for (int other = 0; other < warp_count; other++)
             if (barrier.arrived == 1u << self || warp_sights[self][other] > barrier.seen[other])

@@ -43,6 +43,8 @@ static unsigned *block_starts;
 static unsigned warp_fences[MOST_THREADS / LANES], last_fence, fenced_barrier;
 static Release *releases;  // by block, from the launch's first fence on
 
+static void record_lists();
+
 inline unsigned tick() {
     if (epoch == LAST_EPOCH) refuse("a launch with more than 500 million blocks, barriers and shuffles");
     return ++epoch;
@@ -75,12 +77,14 @@ static void share_sight(Sight &sight, unsigned present, bool everyone) {
 
 static void order_lanes(int warp, unsigned present, bool everyone, bool writes_too) {
     if (!(launch.checks & RACES)) return;
+    if (!everyone) record_lists();
     tick();
     share_sight(warp_orders[warp].reads, present, everyone);
     if (writes_too) share_sight(warp_orders[warp].writes, present, everyone);
 }
 
 EXPORT void kb_sim_fence() {
+    record_lists();
     if (!releases && !(releases = (Release *)reserve(block_count * sizeof *releases))) refuse("a grid this large");
     last_fence = warp_fences[warp_number()] = tick();
 }

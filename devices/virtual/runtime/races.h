@@ -147,8 +147,9 @@ __attribute__((noinline)) static void check_elements(const Region &region, u64 a
     }
 }
 
-template <Kind kind, bool stores> INLINE void record(const Region &region, u64 address, int bytes, int lane, const char *value) {
-    Stamp now = {step->place, u64(kind), u64(thread_of(lane)), epoch};
+INLINE Stamp stamp_of(Kind kind, int lane) { return {step->place, u64(kind), u64(thread_of(lane)), epoch}; }
+
+template <Kind kind, bool stores> INLINE void record(const Region &region, u64 address, int bytes, Stamp now, const char *value) {
     unsigned horizon = region.space == SHARED ? block_epoch : launch_epoch;
     bool races = launch.checks & RACES, written = true;
     Cell *cell = cell_at(region, address);
@@ -157,6 +158,7 @@ template <Kind kind, bool stores> INLINE void record(const Region &region, u64 a
         if (races) record_in<kind>(region, *cell, address + part, now, horizon, value + part);
         else if (kind == WRITE) cell->write = now;
     }
-    if (!stores && !written && region.space == SHARED && launch.checks & UNWRITTEN) check_elements(region, address, bytes, lane);
+    if (!stores && !written && region.space == SHARED && launch.checks & UNWRITTEN)
+        check_elements(region, address, bytes, now.thread % LANES);
     if (region.atomics && kind != ATOMIC_READ) record_among_atomics(region, address, bytes, now, horizon);
 }

@@ -17,11 +17,13 @@ struct Footprint {
 
 struct Cell;
 struct Atomics;
+struct Run;
 
 struct Region {
-    u64 start, size;  // these, and the next two, are mirrored in _library.py
+    u64 start, size;  // these, and the next three, are mirrored in _library.py
     const char *name;
     Footprint footprints[3];  // reads, writes, atomic updates
+    u64 filled;  // at least so many of its bytes were written
     Space space;
     bool watched, writable;
     int shift;  // each cell of the shadow stands for 1 << shift bytes
@@ -29,6 +31,9 @@ struct Region {
     Allocation *allocation;
     bool wants_snapshot;
     Atomics *atomics;
+    Run *runs;  // see deferring.h
+    size_t run_count, run_room;
+    Bits stored;  // by those runs
 };
 
 u64 kb_sim_shared, kb_sim_local;
@@ -47,7 +52,7 @@ static Region *add_region(u64 start, u64 size, const char *name, Space space, bo
     watched &= !(launch.tiles && space == SHARED);  // there the compiler alone decides who touches what
     Allocation *allocation = space == GLOBAL && writable ? kb_sim_find(start) : nullptr;
     bool snapshot = launch.tiles && (replay || launch.checks & (RACES | UNWRITTEN));
-    return &(regions[region_count++] = {start, size, name, {}, space, watched, writable, 0, nullptr, allocation, snapshot});
+    return &(regions[region_count++] = {start, size, name, {}, 0, space, watched, writable, 0, nullptr, allocation, snapshot});
 }
 
 static Region *admit(const Allocation *found, const char *name) {

@@ -8,7 +8,7 @@
 struct Outcome {
     const Note *notes;
     const Region *regions;
-    u32 note_count, region_count, region_bytes;
+    u32 note_count, region_count, region_bytes, printed;
 };
 
 // The blocks that have run stand for the others, once they have taken a hundredth of what is allowed.
@@ -48,7 +48,7 @@ static void run_once() {
     fesetenv(&hosts);
     release_signals();
     for (int number = 0; number < MOST_WARPS; number++) land_all_copies(number, ~0u);
-    for (int number = 0; number < region_count; number++) drop_shadow(regions[number]);
+    for (int number = 0; number < region_count; number++) drop_shadow(regions[number]), drop_list(regions[number]);
     free(block_starts);
     if (releases) munmap(releases, block_count * sizeof *releases);
     block_starts = nullptr, releases = nullptr;
@@ -56,9 +56,9 @@ static void run_once() {
 
 // What `outcome` points to lasts until the next launch.
 EXPORT void kb_sim_launch(const Launch *wanted, Outcome *outcome) {
-    launch = *wanted, program = *launch.program;
+    launch = *wanted, program = *launch.program, printed = false;
     run_once();
     if (launch.tiles) settle_suspicions(), drop_snapshots();
     fflush(stdout);
-    *outcome = {notes, regions, u32(note_count), u32(region_count), sizeof(Region)};
+    *outcome = {notes, regions, u32(note_count), u32(region_count), sizeof(Region), printed};
 }

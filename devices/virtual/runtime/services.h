@@ -6,6 +6,7 @@
 #include "accesses.h"
 
 static u64 cycles;
+static bool printed;
 
 // Each reading is later than the last, so that a kernel that waits for the clock ends.
 EXPORT u64 kb_sim_clock() { return cycles += 4096; }
@@ -28,6 +29,7 @@ template <class T> static T next_argument(u64 &at) {
 EXPORT int kb_sim_printf(u64 format, u64 arguments, int) {
     int taken = 0;
     if (replay) return taken;
+    printed = true;
     for (const char *text = (const char *)format; *text;) {
         size_t length = *text == '%' ? strspn(text + 1, "#0-+ .*123456789hlzjtL") + 2 : strcspn(text, "%");
         char letter = text[length - 1];
