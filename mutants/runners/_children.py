@@ -2,11 +2,12 @@
 
 import atexit
 import contextlib
+import fcntl
 import os
 import pickle
 import sys
 import uuid
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -77,7 +78,8 @@ class Children:
 
     def order(self, orders: Orders) -> None:
         self._orders = orders
-        write_whole(self._home / "orders", pickle.dumps(orders))
+        with _orders_file(self._home, fcntl.LOCK_EX) as descriptor:
+            os.write(descriptor, pickle.dumps(orders))
 
     def gather(self, test: str) -> set[str]:
         """At the end of a test. Returns the files that its children changed."""
@@ -174,7 +176,7 @@ class _Child:
             self.report()
 
     def _interceptor(self) -> Any:
-        watch, orders = self._watch, _read(self._home / "orders")
+        watch, orders = self._watch, _read_orders(self._home)
         if orders.serial != self._orders.serial:
             self._orders, self._wrote, self._started = orders, set(), Started()
             watch.outside.watching = orders.planting is None
@@ -191,7 +193,7 @@ def start() -> None:
         return
     setup: Setup = _read(home / "setup")
     os.environ.pop(driver_threads.VARIABLE, None)  # only a worker is forked
-    planting, _ = _read(home / "orders").planting or (None, None)
+    planting, _ = _read_orders(home).planting or (None, None)
     if planting is not None and (patch := planting.host_patch):
         patch_imports(patch)
     # Imported only now, so that a patch to our own code takes hold.
@@ -209,6 +211,24 @@ def start() -> None:
     child.report()
     atexit.register(lambda: watch.hooks.interceptor.report(ended=True))  # type: ignore[attr-defined]
     os.register_at_fork(after_in_child=lambda: _Child(watch, home).report())
+
+
+@contextlib.contextmanager
+def _orders_file(home: Path, lock: int) -> Iterator[int]:
+    """It is written in place before each test, since replacing a file can take longer than the test does."""
+    descriptor = os.open(f"{home}/orders", os.O_RDWR | os.O_CREAT, 0o666)
+    try:
+        fcntl.flock(descriptor, lock)
+        yield descriptor
+    finally:
+        fcntl.flock(descriptor, fcntl.LOCK_UN)  # a fork may hold the file open
+        os.close(descriptor)
+
+
+def _read_orders(home: Path) -> Orders:
+    with _orders_file(home, fcntl.LOCK_SH) as descriptor:
+        orders: Orders = pickle.loads(os.read(descriptor, os.fstat(descriptor).st_size))
+        return orders
 
 
 def _read(path: Path) -> Any:

@@ -19,6 +19,8 @@ _DEEPEST = 40
 _WHOLE_BYTES = 1 << 22
 """Of a larger array, about as much is looked at, spread evenly."""
 _PLAIN = (bool, int, float, complex, str, bytes, range, np.generic)
+_COMMONEST = frozenset([bool, int, str, bytes])
+_ARRAYS = (np.ndarray, bytearray, array.array)
 _SEQUENCES = (list, tuple, collections.deque)
 _CACHE = type(functools.cache(int))
 _ITERATORS: tuple[type, ...] = (itertools.count, type(iter([])), type(iter(())), type(iter(range(0))))
@@ -42,6 +44,8 @@ class Fingerprints:
     def of(self, value: Any, depth: int = 0) -> int | None:
         """None if it leads to no data, as with an empty cache or one that holds only compiled kernels."""
         kind = type(value)
+        if type(kind) is type and kind in _COMMONEST:  # another metaclass may have no hash
+            return hash(value)
         if value is None or issubclass(kind, types.ModuleType) or depth > _DEEPEST:
             return None
         if issubclass(kind, _PLAIN) and kind is not np.void:
@@ -52,21 +56,23 @@ class Fingerprints:
         return self._seen[id(value)][1]
 
     def _inside(self, value: Any, kind: type, depth: int) -> int | None:
-        if issubclass(kind, np.ndarray | bytearray | array.array):
+        if kind is types.FunctionType:
+            if self._owns(str(value.__globals__.get("__name__"))):
+                return self._in_order(_parts_of_function(value), depth)
+            return self.of(vars(value).get("__wrapped__"), depth)
+        if issubclass(kind, _ARRAYS):
             return self._array(np.asarray(value), depth)
         if issubclass(kind, dict):
             return self._by_key(dict(dict.items(value)), depth)
         if issubclass(kind, _SEQUENCES):
             return self._in_order(list(value), depth)
-        if issubclass(kind, set | frozenset):
+        if issubclass(kind, (set, frozenset)):
             return _sum(self.of(member, depth) for member in list(value))
         if issubclass(kind, type):
             return self._by_key(variables_of(value), depth) if self._owns(str(value.__module__)) else None
         if kind is _CACHE:
             self.memos |= {id(result): self.of(result, depth) for result in _results_in(value)}
             return None
-        if kind is types.FunctionType and not self._owns(str(value.__globals__.get("__name__"))):
-            return self.of(vars(value).get("__wrapped__"), depth)
         if (parts := _parts(value, kind)) is not None:
             return self._in_order(parts, depth)
         package = str(kind.__module__).partition(".")[0]
@@ -84,12 +90,12 @@ class Fingerprints:
         return hash((values.shape, zlib.crc32(some.tobytes())))
 
     def _by_key(self, entries: Mapping[Any, Any], depth: int) -> int | None:
-        prints = ((key, self.of(value, depth)) for key, value in entries.items())
-        return _sum(hash((key, found)) for key, found in prints if found is not None)
+        prints = [hash((key, found)) for key, value in entries.items() if (found := self.of(value, depth)) is not None]
+        return sum(prints) if prints else None
 
     def _in_order(self, values: list[Any], depth: int) -> int | None:
-        prints = tuple(found for value in values if (found := self.of(value, depth)) is not None)
-        return hash(prints) if prints else None
+        prints = [found for value in values if (found := self.of(value, depth)) is not None]
+        return hash(tuple(prints)) if prints else None
 
 
 def _results_in(cache: Any) -> list[Any]:
@@ -118,11 +124,13 @@ def _attributes(value: Any, kind: type) -> dict[str, Any]:
     return found
 
 
+def _parts_of_function(function: Any) -> list[Any]:
+    cells = gc.get_referents(*function.__closure__ or ())
+    return [*cells, function.__defaults__, function.__kwdefaults__, variables_of(function) if vars(function) else None]
+
+
 def _parts(value: Any, kind: type) -> list[Any] | None:
-    """What holds the state of a function, an iterator or a random generator."""
-    if kind is types.FunctionType:
-        cells = [part for cell in value.__closure__ or () for part in gc.get_referents(cell)]
-        return [*cells, value.__defaults__, value.__kwdefaults__, variables_of(value)]
+    """What holds the state of a method, an iterator or a random generator."""
     if kind is types.MethodType:
         return [value.__self__, value.__func__]
     if kind in (staticmethod, classmethod):

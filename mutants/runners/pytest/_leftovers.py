@@ -49,6 +49,8 @@ class Leftovers:
         self._attributes: dict[str, set[str]] = {}
         self._item: Any = None
         self._before: _Look = {}
+        self._shared: _Look = {}
+        """Of the last look, all but the test's parameters."""
         self._changed: set[_Key] = set()
         self._filled: set[_Key] = set()
         self._to_undo: dict[_Key, tuple[str, int | None]] = {}
@@ -64,9 +66,12 @@ class Leftovers:
         self._test_files = {_real(str(file)) for file in files} - helpers
         return helpers
 
-    def begin(self, item: pytest.Item) -> None:
-        self._item, self._modules = item, self._ownership.modules()
-        self._before, self._changed, self._filled = self._look(), set(), set()
+    def begin(self, item: pytest.Item, *, follows: bool) -> None:
+        """With `follows`, nothing has been run or torn down since `end`, whose look then serves again."""
+        modules = self._ownership.modules()
+        follows = follows and item.parent is self._item.parent and modules == self._modules
+        self._item, self._modules = item, modules
+        self._before, self._changed, self._filled = self._look(only_parameters=follows), set(), set()
 
     @contextlib.contextmanager
     def setting_up(self, fixture: Any, node: Any) -> Iterator[Callable[[object], object]]:
@@ -130,12 +135,19 @@ class Leftovers:
         left = (key for key in sorted(keys) if not any(fnmatch.fnmatchcase(key.name, one) for one in self._harmless))
         return {key.name: key.far for key in left}
 
-    def _look(self) -> _Look:
+    def _look(self, *, only_parameters: bool = False) -> _Look:
+        if not only_parameters:
+            self._shared = self._prints(self._holders())
+        parameters = getattr(getattr(self._item, "callspec", None), "params", {}).items()
+        return self._shared | self._prints((_Key(f"the parameter {name}", False), one) for name, one in parameters)
+
+    def _prints(self, holders: Iterable[tuple[_Key, object]]) -> _Look:
         prints, found = Fingerprints(self._ownership.owns), {}
-        for key, value in self._holders():
+        for key, value in holders:
             found[key] = prints.of(value)
-            found |= {key._replace(memo=memo): number for memo, number in prints.memos.items()}
-            prints.memos.clear()
+            while prints.memos:
+                memo, number = prints.memos.popitem()
+                found[key._replace(memo=memo)] = number
         return found
 
     def _holders(self) -> Iterator[tuple[_Key, object]]:
@@ -158,8 +170,6 @@ class Leftovers:
             for fixture, value in list(self._fixtures.items()):
                 if (fixture.scope in ("package", "session")) == far:
                     yield _Key(f"{_FIXTURE} {fixture.argname}", far), value
-        for name, value in getattr(getattr(self._item, "callspec", None), "params", {}).items():
-            yield _Key(f"the parameter {name}", False), value
 
 
 def _settings() -> Iterator[tuple[str, object]]:

@@ -27,6 +27,8 @@ class PytestRunner(Runner):
         self._fixtures: dict[str, Usage] = {}
         self._observing = False
         self._last_observed = ""
+        self._follows = False
+        """The last thing done was an observed run."""
         self._errors: list[str] = []
         self._misspelt = ""
         self._refusal: KernelbiteError | None = None
@@ -52,10 +54,11 @@ class PytestRunner(Runner):
     def run(self, test: str, *, observed: bool = False, brief: bool = False) -> Ran:
         observer = self.watch.observer
         self._items.leave_others(test)
+        follows, self._follows = self._follows, observed
         if not observed:
             return self._items.run(test, brief=brief)
         observer.written.clear()
-        self._leftovers.begin(self._items.by_id[test])
+        self._leftovers.begin(self._items.by_id[test], follows=follows)
         self._observing, self._last_observed = True, test
         ran = self._items.run(test, brief=brief)
         self._observing = False
@@ -68,6 +71,7 @@ class PytestRunner(Runner):
 
     def reset(self) -> dict[str, dict[str, bool]]:
         went_well, last, self._last_observed = self._items.reset(), self._last_observed, ""
+        self._follows = False
         left = self._leftovers.after_teardown()
         if last and not went_well:  # only a run in pytest's own order shows whether that is the project's fault
             left.setdefault(last, {})["a fixture that fails as it is torn down"] = True
