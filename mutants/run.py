@@ -26,6 +26,7 @@ from kernelbite.mutants.model.stress import StressReport
 from kernelbite.mutants.model.verdict import MISSED, Outcome, Verdict
 from kernelbite.mutants.project.baseline import Baseline
 from kernelbite.mutants.project.changes import Changes
+from kernelbite.mutants.project.kept_runs import KeptRuns
 from kernelbite.mutants.project.options import Means, RunOptions, Tests
 from kernelbite.mutants.project.selection import Selection
 from kernelbite.mutants.project.since import LaunchRecord
@@ -42,7 +43,7 @@ def run(options: RunOptions, bar: Progress) -> Report:
     selection = Selection(options.tests, options.mutants)
     known = Baseline.read(options.tests.project.baseline) if options.has_baseline else None
     started = time.time_ns()
-    with _clean_run(options, bar) as (pool, clean, folder):
+    with _clean_run(options, selection, bar) as (pool, clean, folder):
         selection.choose(clean)
         reuse, inputs = (
             options.means.cache and options.mutants.only is None,
@@ -83,7 +84,7 @@ def run(options: RunOptions, bar: Progress) -> Report:
 def list_mutants(options: RunOptions, bar: Progress) -> tuple[list[Outcome], dict[str, str]]:
     """The mutants that `run` would try, and the text of their files."""
     selection = Selection(options.tests, options.mutants)
-    with _clean_run(options, bar, listing=True) as (_, clean, _):
+    with _clean_run(options, selection, bar, listing=True) as (_, clean, _):
         selection.choose(clean)
     chosen = selection.in_shard(selection.sampled([*selection.chosen, *selection.unscored]))
     bar.say("Audit of the clean run", audit(clean, chosen, jobs=options.means.workers, schemata=options.means.schemata))
@@ -103,29 +104,43 @@ def run_stress(tests: Tests, choice: Choice, means: Means, bar: Progress) -> Str
 
 
 @contextlib.contextmanager
-def _clean_run(options: RunOptions, bar: Progress, listing: bool = False) -> Iterator[tuple[Pool, CleanRun, Path]]:
-    started = time.time_ns()
+def _clean_run(
+    options: RunOptions, selection: Selection, bar: Progress, listing: bool = False
+) -> Iterator[tuple[Pool, CleanRun, Path]]:
+    started, tests, means = time.time_ns(), options.tests, options.means
     wanted = options.planted, listing, options.rules.quick, options.mutants.kernels
-    with workers(options.tests, options.means, *wanted) as (pool, folder):
-        runner = CleanRunner(pool, folder, bar, explore=options.rules.gate, skip_red=options.tests.skip_red)
-        record = LaunchRecord(options.tests, runner.tests, folder, started)
-        yield pool, _run_clean(options.mutants.changes, runner, record), folder
+    with workers(tests, means, *wanted) as (pool, folder):
+        runner = CleanRunner(pool, folder, bar, explore=options.rules.gate, skip_red=tests.skip_red)
+        record = LaunchRecord(tests, runner.tests, folder, started, all_operators=not options.mutants.operators)
+        kept = KeptRuns((_run_key(tests, means), tests.device, tests.project.harmless, wanted))
+        unknown, changes = record.unknown(runner.run(())), options.mutants.changes
+        first = unknown if changes else set(runner.tests)
+        record.learn(runner.run(first), first)
+        if changes:
+            clean = _run_affected(changes, selection, runner, record, kept if means.cache else None)
+        else:
+            clean = runner.finish()
+        kept.store(clean, record.evidence(clean), record.generation)
+        yield pool, dataclasses.replace(clean, built=record.built), folder
 
 
-def _run_clean(changes: Changes | None, runner: CleanRunner, record: LaunchRecord) -> CleanRun:
-    """With `--since`, first the tests of which too little is known, and then those that launch an affected kernel."""
-    first = record.unknown(runner.run(())) if changes else set(runner.tests)
-    record.learn(runner.run(first), first)
-    if changes is None:
-        return dataclasses.replace(runner.finish(), built=record.built)
-    affected, why_all = record.affected(changes)
+def _run_affected(
+    changes: Changes, selection: Selection, runner: CleanRunner, record: LaunchRecord, kept: KeptRuns | None
+) -> CleanRun:
+    """The tests that launch an affected file. One that the change does not touch may stand on an earlier run."""
+    affected = record.affected(changes, selection.files_with_bugs)
+    adopted: set[str] = set()
+    if wanted := record.launching(affected.files):
+        so_far = runner.run(record.launching(affected.files, but=affected.untouched))
+        if kept is not None:
+            earlier = kept.load(record.evidence(so_far), record.generation, so_far.observations.identities)
+            adopted = runner.adopt(earlier.of(wanted & affected.untouched))
     # With no mutant to try, the run is green only if all of the tests are.
-    runner.run(record.launching(affected) or runner.tests)
+    runner.run(record.launching(affected.files, but=adopted) if wanted else runner.tests)
     clean = runner.finish()
-    clean.affected, clean.built = affected, record.built
-    if why_all:
-        clean.observations.notes.add(f"since {changes.ref}, {why_all}, which can affect any mutant")
-    return clean
+    if affected.why_all:
+        clean.observations.notes.add(f"since {changes.ref}, {affected.why_all}, which can affect any mutant")
+    return dataclasses.replace(clean, affected=affected.files)
 
 
 def _apply_baseline(options: RunOptions, known: Baseline, report: Report, selection: Selection) -> None:

@@ -55,6 +55,21 @@ class Target:
 
 
 @dataclass
+class Kept:
+    """The clean runs of some tests, from an earlier command."""
+
+    runs: dict[str, CleanTest] = field(default_factory=dict)
+    programs: dict[str, Program] = field(default_factory=dict)
+    observations: Observations = field(default_factory=Observations)
+
+    def of(self, tests: Collection[str]) -> "Kept":
+        """Those of these tests, with the programs that they launch."""
+        runs = {test: run for test, run in self.runs.items() if test in tests}
+        digests = {digest for run in runs.values() for digest, _ in run.usage.probes}
+        return Kept(runs, {digest: self.programs[digest] for digest in digests}, self.observations.about(digests))
+
+
+@dataclass
 class CleanRun:
     tests: dict[str, Collected]
     """In the runner's order: those in `runs` and in `skipped`."""

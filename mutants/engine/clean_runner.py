@@ -9,12 +9,12 @@ from pathlib import Path
 from kernelbite.core.errors import KernelbiteError
 from kernelbite.core.words import count, some
 from kernelbite.mutants.engine._ties import Ties
-from kernelbite.mutants.engine.clean_run import CleanRun
+from kernelbite.mutants.engine.clean_run import CleanRun, Kept
 from kernelbite.mutants.engine.inputs import is_the_projects
 from kernelbite.mutants.engine.messages import CleanTest, Observations, Rehearsal, Survey
 from kernelbite.mutants.engine.pool import Pool
 from kernelbite.mutants.engine.progress import Progress
-from kernelbite.mutants.languages.program import Program, load_program
+from kernelbite.mutants.languages.program import Program, is_stored, load_program, store_program
 
 _FAILURES_SHOWN = 3
 _FAILURES_NAMED = 20
@@ -34,6 +34,7 @@ class CleanRunner:
         self._runs: dict[str, CleanTest] = {}
         self._rehearsed: set[str] = set()
         self._left_out: set[str] = set()
+        self._adopted: set[str] = set()
         self._observations = Observations()
         self._programs: dict[str, Program] = {}
         bar.phase("Collecting tests")
@@ -45,6 +46,20 @@ class CleanRunner:
         self._ask([Survey(())])  # what the imports have read and built
         if not self.tests:
             raise KernelbiteError("\n  ".join(["no test was collected", *sorted(self._observations.notes)]))
+
+    def adopt(self, kept: Kept) -> set[str]:
+        """Take these runs for the tests that have had none. Returns those tests."""
+        kept = kept.of(self.tests.keys() - self._runs.keys())
+        self._adopted |= kept.runs.keys()
+        self._runs |= kept.runs
+        self._programs = kept.programs | self._programs
+        for digest, program in kept.programs.items():
+            if not is_stored(self._folder, digest):
+                store_program(self._folder, program)
+        self._observations.add(
+            dataclasses.replace(kept.observations, at_import=self._observations.at_import, ways=self._observations.ways)
+        )
+        return set(kept.runs)
 
     def run(self, wanted: Collection[str]) -> CleanRun:
         """What is known once these tests too have been run."""
@@ -78,7 +93,7 @@ class CleanRunner:
             self._observations,
             self._programs,
             self.searches,
-            whole=len(self._runs) == len(self.tests),
+            whole=len(self._runs) == len(self.tests) and not self._adopted,
             skipped={run.test: run for run in sound if run.skipped},
             written={name for run in self._runs.values() for name in run.wrote} | self._observations.wrote_at_import,
         )
@@ -89,6 +104,8 @@ class CleanRunner:
 
     def finish(self) -> CleanRun:
         clean, notes = self.run(()), self._observations.notes
+        if self._adopted:
+            notes.add(f"{count(len(self._adopted), 'test')} that the change cannot affect passed in an earlier run")
         red = self.red
         notes.update(f"{run.test} was left out: {_why_red(run)}" for run in red[:_FAILURES_NAMED])
         if others := Counter(map(_why_red, red[_FAILURES_NAMED:])):

@@ -32,7 +32,7 @@ class Inputs:
     def of(cls, clean: CleanRun, root: Path, folder: Path) -> "Inputs":
         """`folder` is the run's own."""
         reads = clean.observations.reads
-        kernels = {str(path) for digest in clean.programs for path in clean.files_of(digest)}
+        kernels = {str(path) for digest in clean.programs for path in clean.files_of(digest)} | clean.built
 
         def kept(names: Iterable[str]) -> Iterator[str]:
             for name in names:

@@ -236,6 +236,21 @@ class Observations:
         known = self.settings.setdefault(kernel, {})
         known |= {setting: chosen or known.get(setting, False) for setting, chosen in settings.items()}
 
+    def about(self, digests: set[str]) -> "Observations":
+        """All that the verdicts in these programs rest on, and none of what is only told."""
+        return Observations(
+            devices={digest: spec for digest, spec in self.devices.items() if digest in digests},
+            identities=self.identities,
+            unchecked=self.unchecked & digests,
+            older=self.older & digests,
+            unguarded=self.unguarded & digests,
+            singly=self.singly & digests,
+            unfaithful={key: why for key, why in self.unfaithful.items() if key[0] in digests},
+            unsteady=self.unsteady & digests,
+            fixtures_launch=self.fixtures_launch,
+            reads=self.reads,
+        )
+
     def add(self, other: "Observations") -> None:
         self.samples |= other.samples
         self.devices.update(other.devices)

@@ -34,6 +34,7 @@ class Selection:
         self._waivers = read_waivers(tests.project.waivers)
         self._bugs, self._stale_bugs = read_bugs(tests.project.bugs, tests.project.root)
         self.bug_names = [*self._bugs, *self._stale_bugs]
+        self.files_with_bugs = {(tests.project.root / bug.mutant.place.file).resolve() for bug in self._bugs.values()}
         known = [*OPERATORS.names, *self.bug_names]
         if unknown := [name for name in mutants.operators if name not in known]:
             raise InputError(f"there is no operator {unknown[0]!r}; there are {', '.join(known)}")

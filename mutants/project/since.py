@@ -3,9 +3,10 @@
 import contextlib
 import json
 import os
+import uuid
 from collections.abc import Collection, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from kernelbite.core import cache
 from kernelbite.mutants.engine.clean_run import CleanRun
@@ -17,13 +18,23 @@ from kernelbite.mutants.project.changes import Changes, blob_of
 from kernelbite.mutants.project.options import Tests
 
 _SECTION = "reach"
-_FORMAT = 2
+_FORMAT = 3
+
+
+class Affected(NamedTuple):
+    files: set[Path]
+    """Those whose mutants the changes can affect."""
+    untouched: set[str]
+    """The tests of which neither the module nor a kernel file has changed."""
+    why_all: str = ""
 
 
 class LaunchRecord:
     """All paths are resolved. What is stored of a test counts only while the files that it rests on are unchanged."""
 
-    def __init__(self, tests: Tests, collected: Mapping[str, Collected], folder: Path, began: int) -> None:
+    def __init__(
+        self, tests: Tests, collected: Mapping[str, Collected], folder: Path, began: int, *, all_operators: bool
+    ) -> None:
         self._tests, self._collected, self._folder, self._began = tests, collected, folder, began
         series = tests.series is not None
         self._key = repr((_FORMAT, tests.key, tests.device, series))
@@ -32,6 +43,12 @@ class LaunchRecord:
         self._written: set[str] = set()
         self.built: set[str] = set()
         """Kernel files, launched or not."""
+        self._all_operators = all_operators
+        self._mutated: set[str] = set()
+        """Those of them that may hold a mutant."""
+        self.generation = uuid.uuid4().hex
+        """It is new whenever what is known of all tests is lost."""
+        self._stamps: dict[str, str] = {}
         self._unseen = ""
         self._tied = False
         """A test leaves something for those of other modules."""
@@ -50,6 +67,7 @@ class LaunchRecord:
         if not (altered & set(stored["inputs"])) - self._modules:
             self._versions, self._written = stored["versions"], set(stored["written"])
             self._inputs, self.built = set(stored["inputs"]), set(stored["kernels"])
+            self._mutated, self.generation = set(stored["mutated"]), stored["generation"]
             self._launches = {
                 test: list(files)
                 for test, files in stored["tests"].items()
@@ -60,11 +78,10 @@ class LaunchRecord:
         """The tests that must be run to learn what they launch. `collected` has only the imports' doing."""
         read = set(map(_resolved, self._inputs_of(collected).names))
         self._modules -= collected.observations.helpers
-        if self._altered & collected.observations.helpers:
-            self._launches.clear()
         # A new conftest.py is no stored input, and can change any test.
-        if any(not is_installed(name) for name in read - self._inputs - self._modules - self._written):
-            self._launches.clear()
+        new = read - self._inputs - self._modules - self._written
+        if self._altered & collected.observations.helpers or not all(map(is_installed, new)):
+            self._launches, self.generation = {}, uuid.uuid4().hex
         return self._collected.keys() - self._launches.keys()
 
     def learn(self, clean: CleanRun, tests: Collection[str]) -> None:
@@ -76,33 +93,51 @@ class LaunchRecord:
             self._launches[test] = sorted({name for digest, _ in probes for name in files[digest]})
         inputs = self._inputs_of(clean)
         self.built |= inputs.kernels
+        mutated = _files_with_sites(clean) if self._all_operators else inputs.kernels
+        self._mutated = mutated | (set() if clean.whole else self._mutated)
         self._modules -= clean.observations.helpers
         self._inputs |= set(map(_resolved, inputs.names))
         self._written |= set(map(_resolved, clean.written))
         self._unseen, self._tied = inputs.unseen, clean.ties.all
         self._versions |= {f"{module} {blob_of(Path(module))}": files for module, files in self._of_modules().items()}
-        # Of a tied test nothing is stored, since what it launches can hang on any other.
-        free = {t: names for t, names in self._launches.items() if t not in clean.tests or not clean.ties.binds(t)}
-        stored: dict[str, object] = {"tests": free, "versions": self._versions, "written": sorted(self._written)}
-        stored |= {"inputs": sorted(self._inputs), "kernels": sorted(self.built)}
-        stored["stamps"] = stamps(self._inputs | self.built)
+        stored: dict[str, object] = {"tests": self._free(clean), "versions": self._versions}
+        stored |= {"inputs": sorted(self._inputs), "kernels": sorted(self.built), "mutated": sorted(self._mutated)}
+        now = stamps(self._inputs | self.built)
+        stored |= {"written": sorted(self._written), "stamps": now, "generation": self.generation}
         is_sure = not (inputs.unseen or inputs.touched_since(self._began, but=clean.written))
+        self._stamps = now if is_sure else {}
         cache.store(_SECTION, self._key, json.dumps(stored if is_sure else {}).encode())
 
-    def affected(self, changes: Changes) -> tuple[set[Path], str]:
-        """The kernel files whose mutants the changes can affect, and the reason if that is all of them."""
+    def evidence(self, clean: CleanRun) -> dict[str, str]:
+        """For each test, the state of its module and its kernel files, which alone can change within a generation."""
+        if not self._stamps or self._inputs_of(clean).touched_since(self._began, but=clean.written):
+            return {}
+        files = {test: self._files_of(test) for test in self._free(clean)}
+        known = {test: names for test, names in files.items() if all(name in self._stamps for name in names)}
+        return {test: " ".join(map(self._stamps.__getitem__, names)) for test, names in known.items()}
+
+    def _free(self, clean: CleanRun) -> dict[str, list[str]]:
+        """Nothing is stored of a tied test, since what it launches can hang on any other."""
+        return {t: names for t, names in self._launches.items() if t not in clean.tests or not clean.ties.binds(t)}
+
+    def _files_of(self, test: str) -> list[str]:
+        return [name for name in (self._collected[test].module, *self._launches[test]) if name]
+
+    def affected(self, changes: Changes, with_bugs: Collection[Path]) -> Affected:
+        """`with_bugs` are the files that hold a catalogued bug."""
         project = self._tests.project
         changed = {str((project.root / name).resolve()): changes.blobs.get(name) for name in sorted(changes.files)}
         untracked = self._changed_outside_git(changes)
         if data := [name for name in untracked if name in self._inputs]:
-            return set(map(Path, self.built)), f"{Path(data[0]).name}, which git does not track, was written"
+            why = f"{Path(data[0]).name}, which git does not track, was written"
+            return Affected(set(map(Path, self.built)), set(), why)
         changed |= dict.fromkeys(untracked, "unknown")
         # Of a submodule, git names only the folder.
         folders = tuple(name + os.sep for name in changed if Path(name).is_dir())
         changed |= {name: "unknown" for name in sorted(self._inputs | self.built) if name.startswith(folders)}
         reasons = (self._affects_all(name, blob) for name, blob in changed.items())
         if why := next(filter(None, reasons), self._unseen):
-            return set(map(Path, {*changed, *self.built})), why
+            return Affected(set(map(Path, {*changed, *self.built})), set(), why)
         files, now = set(changed), self._of_modules()
         for name, blob in changed.items():
             # A test that is weakened or taken out may no longer launch what it guarded.
@@ -110,7 +145,10 @@ class LaunchRecord:
         # A header can switch on code in the file that includes it, and one kernel can hide another's error.
         together = [set(launched) for launched in self._launches.values()]
         files.update(*(launched for launched in together if not launched.isdisjoint(changed)))
-        return set(map(Path, files)), ""
+        # A header of types and macros is launched by every test, and has nothing to try.
+        files &= {*changed, *self._mutated, *map(str, with_bugs)}
+        untouched = {test for test in self._launches if changed.keys().isdisjoint(self._files_of(test))}
+        return Affected(set(map(Path, files)), untouched)
 
     def _changed_outside_git(self, changes: Changes) -> list[str]:
         """Of a file that git does not track, only its age can say that it is as it was then."""
@@ -146,10 +184,11 @@ class LaunchRecord:
         blind = any(entry.startswith(TREE) for entry in self._inputs)
         return f"{path.name} has changed, and a compiled library could have read it" if blind else ""
 
-    def launching(self, files: Collection[Path]) -> set[str]:
+    def launching(self, files: Collection[Path], but: Collection[str] = ()) -> set[str]:
         """With the tests that explore, whose launches are not seen. An op's own is taken to launch what the op does."""
         names = {str(path) for path in files if self._tests.scope.admits(path)}
         found = {test for test, launched in self._launches.items() if not names.isdisjoint(launched)}
+        found.difference_update(but)
         owners = {self._collected[test].owner for test in found}
         searches = (test for test in self._collected.values() if test.explores and found)
         return found | {test.id for test in searches if not test.declared or test.owner in owners}
@@ -162,6 +201,11 @@ class LaunchRecord:
         for test, files in self._launches.items():
             launched.get(self._collected[test].module, set()).update(files)
         return {module: sorted(files) for module, files in launched.items()}
+
+
+def _files_with_sites(clean: CleanRun) -> set[str]:
+    names = ((one, {site.mutant.place.file for site in one.sites.values()}) for one in clean.programs.values())
+    return {str(program.paths[name].resolve()) for program, some in names for name in some & program.paths.keys()}
 
 
 def _resolved(name: str) -> str:

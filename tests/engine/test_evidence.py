@@ -18,10 +18,10 @@ def test_it():
 CONSTANT = ("mutate", "--operator", "constant")
 
 
-def commit(project):
+def commit(project, files="."):
     project.write(".gitignore", "__pycache__\n.*cache\nignored\n")
     past = {**os.environ, "GIT_COMMITTER_DATE": "2020-01-01T00:00:00Z"}
-    for words in (["init"], ["add", "."], ["commit", "-m", "first"]):
+    for words in (["init"], ["add", files], ["commit", "-m", "first"]):
         command = ["git", "-c", "user.name=t", "-c", "user.email=t@example.org", *words]
         subprocess.run(command, cwd=project.root, check=True, capture_output=True, env=past)
 
@@ -129,3 +129,41 @@ def test_since_follows_headers_deleted_cases_and_deleted_tests(project):
     assert "survived" in since().verdicts().values()
     (project.root / "test_other.py").unlink()
     assert "no test builds these kernel files, so they are no part of the score: other/other.cl" in since().output
+
+
+def test_since_runs_no_test_that_the_change_cannot_touch_and_gives_a_whole_runs_verdicts(project):
+    kernel = '#include "types.h"\n#include "shared.h"\n' + (project.root / "kernel.cl").read_text()
+    project.write("types.h", "typedef double real;\n")
+    project.write("shared.h", "real scaled(real v) { return v > 5.0 ? v * 4.0 : v * 3.0; }\n")
+    test = """
+        import numpy as np
+        from host import cl, context, run
+
+        def test_it():
+            kernel = cl.Program(context, open("{}.cl").read()).build(["-I", "."]).triple
+            assert run(kernel, np.array([{}]))[0] == {}
+    """
+    for name, call, x, y in (("near", "scaled", 1.0, 3), ("far", "scaled", 7.0, 28), ("apart", "3.0 * ", 1.0, 3)):
+        text = kernel.replace("x[i] * 3.0;", f"{call}(x[i]) / 1.0;  // {name}")
+        project.write(f"{name}.cl", text if name != "apart" else text.replace('#include "shared.h"\n', ""))
+        project.write(f"test_{name}.py", test.format(name, x, y))
+    for name in ("kernel.cl", "test_it.py"):
+        (project.root / name).unlink()
+    settings = (project.root / "pyproject.toml").read_text()
+    project.write("pyproject.toml", settings.partition("operators =")[0] + 'operators = ["constant"]')
+    commit(project)
+    whole = project.run("mutate")
+    shared = {m["id"]: m["verdict"] for m in whole.mutants if m["file"] == "shared.h"}
+    assert sorted(shared.values()) == ["killed", "killed", "survived"], whole.output
+
+    project.write("near.cl", (project.root / "near.cl").read_text().replace("i < n", "n > i"))
+    run = project.run("mutate", "--since", "HEAD")
+    assert run.verdicts().items() > shared.items() and "1 test that the change cannot affect" in run.output, run.output
+    assert sorted(run.report["testFiles"]) == ["test_far.py", "test_near.py"]
+
+    # A run with other options learns of the weakened test, and must not vouch for what was kept of the strong one.
+    project.write("test_far.py", test.format("far", 1.0, 3))
+    project.run("mutate", "--operator", "statement")
+    commit(project, "test_far.py")
+    run = project.run("mutate", "--since", "HEAD")
+    assert sorted(run.verdicts().values()) == ["killed", "killed", "not reached", "survived"], run.output
