@@ -33,7 +33,7 @@ def judge_all(options: RunOptions, selection: Selection, clean: CleanRun, judge:
     live = selection.in_shard(sample)
     unscored = [] if rules.quick else selection.sampled([*unwaived, *selection.unscored])[len(sample) :]
     audited = not (rules.quick or mutants.only)
-    seen = audit(clean, [*sample, *unscored], jobs=means.workers, schemata=means.schemata) if audited else []
+    seen = audit(clean, [*sample, *unscored], mutants.kernels, means.workers, means.schemata) if audited else []
     bar.say("Audit of the clean run", seen)
     kernels = {kernel for target in selection.chosen for kernel in target.kernels}
     faults = {f"{kernel}: {finding}" for kernel, finding in clean.observations.faults if kernel in kernels}
@@ -82,7 +82,8 @@ def judge_all(options: RunOptions, selection: Selection, clean: CleanRun, judge:
     for outcome in outcomes:
         outcome.launched = outcome.mutant.id not in selection.unlaunched
     outcomes.sort(key=lambda outcome: (outcome.mutant.place, outcome.mutant.id))
-    diagnose(clean, outcomes, selection.files)
+    tried = {target.mutant.id: target for target in (*live, *unscored)}
+    diagnose(clean, outcomes, selection.files, lambda id: judge.changes(tried[id]))
     for outcome in outcomes:
         outcome.cure = cure_of(outcome) if outcome.verdict in MISSED else ""
     notes += suggestions(clean.observations.samples, outcomes) if audited else []

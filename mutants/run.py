@@ -87,7 +87,8 @@ def list_mutants(options: RunOptions, bar: Progress) -> tuple[list[Outcome], dic
     with _clean_run(options, selection, bar, listing=True) as (_, clean, _):
         selection.choose(clean)
     chosen = selection.in_shard(selection.sampled([*selection.chosen, *selection.unscored]))
-    bar.say("Audit of the clean run", audit(clean, chosen, jobs=options.means.workers, schemata=options.means.schemata))
+    lines = audit(clean, chosen, options.mutants.kernels, options.means.workers, options.means.schemata)
+    bar.say("Audit of the clean run", lines)
     bar.say("Left out", [selection.unlaunched_note] if selection.unlaunched_note else [])
     return [unjudged(target, Verdict.NOT_RUN) for target in chosen], selection.files
 

@@ -1,7 +1,7 @@
 """What the clean run alone says of a test suite."""
 
 from collections import Counter, defaultdict
-from collections.abc import Container, Sequence
+from collections.abc import Collection, Container, Sequence
 
 from kernelbite.core.words import count, some
 from kernelbite.mutants.engine.clean_run import CleanRun, Target
@@ -16,15 +16,19 @@ _USUAL = 0.25
 """An input that is constant in fewer of its tests than this is likely to be so on purpose."""
 
 
-def audit(clean: CleanRun, targets: Sequence[Target], *, jobs: int, schemata: bool) -> list[str]:
-    """Lines for the reader, before any of `targets` is tried. The inputs that the tests lack come first."""
+def audit(clean: CleanRun, targets: Sequence[Target], named: Collection[str], jobs: int, schemata: bool) -> list[str]:
+    """Lines for the reader, before any of `targets` is tried. The inputs that the tests lack come first.
+
+    If kernels are `named`, the inputs of the others are left out.
+    """
     functions: dict[str, list[str]] = defaultdict(list)
     for test in clean.runs:
         functions[clean.tests[test].function].append(test)
     names = short_names(functions)
     launched = Counter(kernel for run in clean.runs.values() for kernel in {key[1] for key in run.usage.probes})
     built = {kernel for program in clean.programs.values() for kernel in program.parameters}
-    lines = _lacking(clean, launched, {names[function]: tests for function, tests in functions.items()})
+    wanted = Counter({kernel: tests for kernel, tests in launched.items() if kernel in named}) or launched
+    lines = _lacking(clean, wanted, {names[function]: tests for function, tests in functions.items()})
     seen = f"{count(len(launched), 'kernel')} seen in {count(len(clean.programs), 'program')}"
     lines.append(f"{seen}: {some(launched, 12)}")
     if unused := built - launched.keys():
@@ -58,7 +62,7 @@ def _lacking(clean: CleanRun, launched: Counter[str], functions: dict[str, list[
     if others := [KINDS[found[0].gap.lack].heading for found in kinds[len(lines) :]]:
         lines.append(f"less telling, of some input: {'; '.join(others)}")
     zeros = {(one.kernel, *one.gap.parameters) for one in by_lack.get(Lack.OTHER_THAN_0, ())}
-    constants = _constant_inputs(clean, functions, zeros)
+    constants = _constant_inputs(clean, launched, functions, zeros)
     first = [line for share, line in constants[:_CONSTANTS_FIRST] if share >= _USUAL]
     later = [line for _, line in constants[len(first) : _CONSTANTS_SHOWN]]
     more = [f"constant input: {len(constants) - _CONSTANTS_SHOWN:,} more"] if constants[_CONSTANTS_SHOWN:] else []
@@ -86,7 +90,7 @@ def _in_kernel(found: list[Weighed], *, in_full: bool) -> str:
 
 
 def _constant_inputs(
-    clean: CleanRun, functions: dict[str, list[str]], said: Container[tuple[str, ...]]
+    clean: CleanRun, kernels: Container[str], functions: dict[str, list[str]], said: Container[tuple[str, ...]]
 ) -> list[tuple[float, str]]:
     """Inputs that are constant in every launch of a test function, by the share of their tests in which that is so."""
     having = Counter(key for run in clean.runs.values() for key in run.usage.inputs)
@@ -97,14 +101,14 @@ def _constant_inputs(
             for key, seen in clean.runs[test].usage.inputs.items():
                 values[key].append(seen)
         for key, each in values.items():
-            if None not in (seen := set().union(*each)) and key not in said:
+            if None not in (seen := set().union(*each)) and key[0] in kernels and key not in said:
                 constant[*key, some(map(str, seen), 3, " or ")][function] = len(each)
     shares: dict[tuple[str, str, str], dict[str, float]] = defaultdict(dict)
     for (kernel, parameter, value), cases in constant.items():
         shares[parameter, value, some(cases, 3)][kernel] = cases.total() / having[kernel, parameter]
     lines = [
-        (max(kernels.values()), f"constant input: {parameter} of {some(kernels, 3)} is {value} in {tests}")
-        for (parameter, value, tests), kernels in shares.items()
+        (max(each.values()), f"constant input: {parameter} of {some(each, 3)} is {value} in {tests}")
+        for (parameter, value, tests), each in shares.items()
     ]
     return sorted(lines, key=lambda pair: (-pair[0], pair[1]))
 

@@ -1,7 +1,7 @@
 """Why each survivor survived: the values that its site saw, and the input that its tests lack."""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from kernelbite.core.words import some
@@ -10,7 +10,8 @@ from kernelbite.mutants.engine.gaps import KINDS, Gaps, Weighed
 from kernelbite.mutants.languages import hints
 from kernelbite.mutants.model.given import Given, Lack
 from kernelbite.mutants.model.mutant import Mutant
-from kernelbite.mutants.model.verdict import GARBAGE, LAST_BITS, OF_ROUNDING, Outcome, Verdict
+from kernelbite.mutants.model.names import short_names
+from kernelbite.mutants.model.verdict import GARBAGE, LAST_BITS, OF_ROUNDING, RUINED, Outcome, Verdict
 
 _EDGES = (Lack.PARTIAL_BLOCK, Lack.PARTIAL_VECTOR)
 _NEAR_ZERO = (Lack.ZERO_ROW, Lack.TINY_ROW)
@@ -56,27 +57,52 @@ class _Explanation(NamedTuple):
     saw: str
 
 
-def diagnose(clean: CleanRun, outcomes: Sequence[Outcome], files: Mapping[str, str]) -> None:
-    """Gives survivors their `saw`, and their `cure` where a missing input explains them."""
+def diagnose(
+    clean: CleanRun, outcomes: Sequence[Outcome], files: Mapping[str, str], changes: Callable[[str], dict[str, float]]
+) -> None:
+    """Gives survivors their `saw`, and their `cure` where a missing input explains them.
+
+    `changes` tells, for a mutant's id, how much it changed the output in each test.
+    """
     survivors = [one for one in outcomes if one.verdict is Verdict.SURVIVED and not one.mutant.is_catalogued]
     if not survivors:
         return
     gaps, texts = Gaps(clean), {file: text.split("\n") for file, text in files.items()}
+    names = short_names({clean.tests[test].function for test in clean.runs})
     for outcome in survivors:
-        tests, mutant, change = outcome.reached_by, outcome.mutant, outcome.change or 0
+        mutant, change, by_test = outcome.mutant, outcome.change or 0, changes(outcome.mutant.id)
+        # No input helps a test that passes with a ruined output. It may help the others.
+        blind = {clean.tests[test].function for test, one in by_test.items() if one >= GARBAGE}
+        others = tuple(test for test in by_test if clean.tests[test].function not in blind)
+        tests = others if blind and others else outcome.reached_by
         found: list[_Explanation] = []
         values: list[str] = []
         for kernel in outcome.kernels:
             if given := gaps.given(kernel, tests):
                 site = _site(mutant, texts.get(mutant.place.file, []), gaps.code(kernel))
                 found += _constants(site, given, clean, kernel, tests)
-                found += (_explained(site, one) for one in gaps.of(kernel, tests))
+                everywhere = {one.gap for one in gaps.of(kernel, tuple(clean.runs))}
+                lacking = (one for one in gaps.of(kernel, tests) if one.gap in everywhere or not _selects(site, one))
+                found += (_explained(site, one) for one in lacking)
                 values += _values(site, given)
-        least = _ON_THE_LINE if change <= LAST_BITS else _BY_OPERATOR
+        least = _ON_THE_LINE if change <= LAST_BITS else _BY_OPERATOR if change < GARBAGE else _IN_THE_CHANGE
         best = max(found, key=lambda one: one.sureness, default=None)
-        if best and best.sureness >= least and change < GARBAGE and not (mutant.operator in OF_ROUNDING and change):
+        if best and (best.sureness < least or (mutant.operator in OF_ROUNDING and change)):
+            best = None
+        if blind:
+            values.insert(0, f"{some(sorted(map(names.__getitem__, blind)), 2)} {RUINED}")
+        if best and blind and others:
+            where = some(sorted({names[clean.tests[test].function] for test in others}), 2)
+            outcome.cure, values = best.cure, [f"in {where}, {best.saw}", values[0]]
+        elif best and change < GARBAGE:
             outcome.cure, values = best.cure, [best.saw, *values]
         outcome.saw = tuple(dict.fromkeys(values))[:_VALUES_SHOWN]
+
+
+def _selects(site: _Site, one: Weighed) -> bool:
+    """The line tests this number for equality, so it may be reached only where the number has one value."""
+    sides = re.findall(r"(\w+)\s*[=!]=\s*(\w+)", site.line)
+    return one.gap.lack in _OF_A_NUMBER and any(name in pair for pair in sides for name in one.gap.parameters)
 
 
 def _site(mutant: Mutant, text: Sequence[str], code: hints.Code) -> _Site:
@@ -136,6 +162,8 @@ def _sureness(site: _Site, one: Weighed) -> int:
     if lack in _EDGES:
         is_vector = hints.VECTOR.pattern.search(site.line)
         return _ON_THE_LINE + one.weight if (tested or is_vector) and site.operator != _BOUNDARY else 0
+    if lack is Lack.STRIDED:  # a stride feeds all that is loaded through it, and explains only the address
+        return _ON_THE_LINE + one.weight if set(parameters) <= set(hints.names_in(site.line)) else 0
     if lack in _OF_A_NUMBER:
         return _ON_THE_LINE + one.weight if set(parameters) <= set(site.related) else 0
     if lack is Lack.TIE or site.operator in (_BOUNDARY, _AT_ZERO):  # only equal values can tell

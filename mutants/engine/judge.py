@@ -89,13 +89,16 @@ class Judge:
         """Time ran out first."""
         return _name(target, 0, "measured") in self._cut_short and self._change(target) is None
 
-    def _change(self, target: Target) -> float | None:
+    def changes(self, target: Target) -> dict[str, float]:
+        """How much it changed an output, in each test in which that was measured."""
         if self._clean.observations.unsteady.intersection(target.programs):
-            return None
+            return {}
         met = self._ledger.of(_name(target, 0, "measured"))
-        changes = [met[test].change if test in met else None for test in target.tests]
-        known = [change for change in changes if change is not None]
-        return max(known) if known and (len(known) == len(changes) or math.inf in known) else None
+        return {test: change for test in target.tests if test in met and (change := met[test].change) is not None}
+
+    def _change(self, target: Target) -> float | None:
+        known = self.changes(target).values()
+        return max(known) if known and (len(known) == len(target.tests) or math.inf in known) else None
 
     def test_runs(self, target: Target, nudge: int = 0) -> dict[str, TestRun]:
         """By test. What a test did under the checker stands, unless it had already failed without it."""

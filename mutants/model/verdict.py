@@ -26,6 +26,8 @@ LAST_BITS = 1e-6
 """A change to an output that is no more than this is rounding."""
 GARBAGE = 0.1
 """One that is this or more ruins it."""
+RUINED = "passed with a ruined output"
+"""Said of a test."""
 OF_ROUNDING = ("epsilon", "fmad", "fast-math", "precision", "rounding", "accumulator", "half", "digit")
 """The operators whose mutants are meant to change only the last digits."""
 

@@ -6,14 +6,17 @@ from dataclasses import dataclass
 
 from kernelbite.core.words import count
 from kernelbite.mutants.model.mutant import Place
-from kernelbite.mutants.model.verdict import GARBAGE, LAST_BITS, MISSED, OF_ROUNDING, Outcome, Verdict
+from kernelbite.mutants.model.verdict import GARBAGE, LAST_BITS, MISSED, OF_ROUNDING, RUINED, Outcome, Verdict
 
 CAUSES_SHOWN = 12
 
 _UNCHECKED = "Compare the whole output with a reference, within a tolerance that suits its size"
 _ANY_INPUT = ""
 """Stands for each cure that names an input."""
-_LOOSE = "Tighten the tolerance"
+LOOSE = "Tighten the tolerance"
+COUNT = "Limit how many elements differ"
+"""Once tried, these two go on with a place and figures."""
+NO_ROOM = "Compare with a more exact reference, or on an input where these lines matter more"
 _WIDE = "Add a size or an index past 2^31"
 _BOUNDARY = "Add an input that lies exactly on the threshold"
 _SAME = "Add an input on which these lines make a difference"
@@ -21,7 +24,7 @@ _UNMEASURED = "Add a test that fails on these bugs"
 _UNREACHED = "Add a case that runs these lines"
 _UNLAUNCHED = "Test the kernels that no test launches"
 _RACE = "Add a case with enough threads to race"
-_NOISE = "Compare bits or ulps, if the last digits matter to you"
+NOISE = "Compare bits or ulps, if the last digits matter to you"
 _OF_A_LAUNCH = {
     "grid": "Add a size that leaves the last block partly empty, and check the end of the output",
     "launch-axes": "Add a case whose sizes along x and y differ",
@@ -30,7 +33,8 @@ _OF_A_LAUNCH = {
 _WHY = {
     _UNCHECKED: "an output was ruined, and no test noticed",
     _ANY_INPUT: "",
-    _LOOSE: "an output changed by {}, relative, and no test noticed",
+    LOOSE: "an output changed by {}, relative, and no test noticed",
+    NO_ROOM: "an output changed by {}, relative, and no tolerance that is safe would notice",
     _WIDE: "no value was too large for 32 bits",
     _BOUNDARY: "the two sides were never equal where it matters",
     **dict.fromkeys(_OF_A_LAUNCH.values(), "the launch was changed, and no test noticed"),
@@ -39,7 +43,8 @@ _WHY = {
     _UNREACHED: "no test reaches them",
     _UNLAUNCHED: "they are built, and never run",
     _RACE: "the output was the same, and no checker saw a race",
-    _NOISE: "only the rounding changes",
+    COUNT: "",
+    NOISE: "only the rounding changes",
 }
 """In the order of their urgency."""
 _LIKE_REAL_BUGS = (
@@ -59,15 +64,18 @@ class Cause:
 
     @property
     def why(self) -> str:
-        if self.cure not in _WHY or (self.cure == _WIDE and self.outcomes[0].saw):
+        kind = kind_of(self.cure)
+        named = kind == _UNCHECKED and all(one.saw and one.saw[0].endswith(RUINED) for one in self.outcomes)
+        if not _WHY[kind] or named or (kind == _WIDE and self.outcomes[0].saw):
             said = Counter(outcome.saw[0] for outcome in self.outcomes if outcome.saw)
             return "; ".join(words for words, _ in said.most_common(2))
         changes = [outcome.change or 0 for outcome in self.outcomes]
-        return _WHY[self.cure].format(" to ".join(dict.fromkeys(f"{end(changes):.2g}" for end in (min, max))))
+        return _WHY[kind].format(" to ".join(dict.fromkeys(f"{end(changes):.2g}" for end in (min, max))))
 
     @property
     def size(self) -> str:
-        return count(len(self.outcomes), "mutant" if self.cure in (_UNREACHED, _UNLAUNCHED) else "survivor")
+        survived = all(outcome.verdict is Verdict.SURVIVED for outcome in self.outcomes)
+        return count(len(self.outcomes), "survivor" if survived else "mutant")
 
     @property
     def places(self) -> list[Place]:
@@ -86,10 +94,10 @@ def cure_of(outcome: Outcome) -> str:
     if not change and (operator == "int32" or outcome.mutant.description.endswith("in 32 bits")):
         return _WIDE
     if operator in ("epsilon", "fmad") or (operator in OF_ROUNDING and (change or 0) <= LAST_BITS):
-        return _NOISE
+        return NOISE
     if change:
-        slight = _SAME if operator in _LIKE_REAL_BUGS else _NOISE  # as a dropped epsilon is, until an input is tiny
-        return _UNCHECKED if change >= GARBAGE else _LOOSE if change > LAST_BITS else slight
+        slight = _SAME if operator in _LIKE_REAL_BUGS else NOISE  # as a dropped epsilon is, until an input is tiny
+        return _UNCHECKED if change >= GARBAGE else LOOSE if change > LAST_BITS else slight
     if change == 0 and outcome.mutant.moves_a_boundary:
         return _BOUNDARY
     return _RACE if operator in ("barrier", "atomic") else _UNMEASURED if change is None else _SAME
@@ -118,8 +126,12 @@ def in_turn(groups: Iterable[Cause]) -> list[Outcome]:
     return [outcome for _, outcome in sorted(ranked, key=lambda pair: pair[0])]
 
 
+def kind_of(cure: str) -> str:
+    return cure if cure in _WHY else next((kind for kind in (LOOSE, COUNT) if cure.startswith(kind)), _ANY_INPUT)
+
+
 def _urgency(cure: str) -> int:
-    return list(_WHY).index(cure if cure in _WHY else _ANY_INPUT)
+    return list(_WHY).index(kind_of(cure))
 
 
 def _telling(outcome: Outcome) -> tuple[int, float, Place]:

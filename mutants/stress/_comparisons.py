@@ -83,8 +83,10 @@ class Comparisons:
         self._callers, self._tell, self._asked = callers, tell, asked
         self._made: Counter[Line] = Counter()
         self._searched: set[str] = set()
+        self._all_kinds = False
 
     def install(self, *, all_kinds: bool) -> None:
+        self._all_kinds = all_kinds
         for table in (_WITH_A_TOLERANCE, _OTHERS)[: 1 + all_kinds]:
             for module, readers in table.items():
                 on_import(module, functools.partial(self._wrap, readers))
@@ -96,7 +98,7 @@ class Comparisons:
         """Many projects have an `assert_close` of their own, which does its own arithmetic."""
         for name in modules.keys() - self._searched:
             for key, value in list(vars(modules[name]).items()):
-                if inspect.isfunction(value) and _HELPER.match(key):
+                if inspect.isfunction(value) and _HELPER.match(key) and (self._all_kinds or _has_tolerance(value)):
                     wrap(modules[name], key, functools.partial(self._in_helper, key))
         self._searched.update(modules)
 
@@ -146,7 +148,8 @@ class Comparisons:
         frame, before = self._callers.nearest(), self._made.total()
         result, failure = _attempt(compare, args, kwargs)
         if self._made.total() == before:  # otherwise it has left the work to a library, whose tolerance is known
-            self.note(call, line_of(frame), (arrays[0], arrays[1]), None, _held(result, failure))
+            tolerance = _tolerance_given(compare, args, kwargs)
+            self.note(call, line_of(frame), (arrays[0], arrays[1]), tolerance, _held(result, failure))
         return self._conclude(result, failure, frame)
 
     def _conclude(self, result: Any, failure: AssertionError | None, frame: FrameType) -> Any:
@@ -160,6 +163,21 @@ class Comparisons:
 
 def is_asserted(line: Line) -> bool:
     return bool(_ASSERTED.match(linecache.getline(*line)))
+
+
+def _has_tolerance(helper: Callable[..., Any]) -> bool:
+    return not helper.__name__.startswith("test") and {"rtol", "atol"} <= inspect.signature(helper).parameters.keys()
+
+
+def _tolerance_given(helper: Callable[..., Any], args: Any, kwargs: Any) -> tuple[float, float] | None:
+    """A helper's `rtol` and `atol` are taken to mean what they do in the libraries."""
+    try:
+        bound = inspect.signature(helper).bind(*args, **kwargs)
+    except TypeError:  # a decorator has added to them
+        return None
+    bound.apply_defaults()
+    rtol, atol = bound.arguments.get("rtol"), bound.arguments.get("atol")
+    return (rtol, atol) if isinstance(rtol, int | float) and isinstance(atol, int | float) else None
 
 
 def _attempt(compare: Callable[..., Any], args: Any, kwargs: Any) -> tuple[Any, AssertionError | None]:

@@ -51,6 +51,7 @@ def measure(
     (rtol, atol), eps = tolerance or (0.0, 0.0), max(limits_of(dtype)[0] for dtype in dtypes)
     worst, relative, share, rounding, held, could_be_zero = (0.0, atol), 0.0, 0.0, 0.0, True, [True, True]
     picked: list[int] = []
+    differing = 0
     with np.errstate(all="ignore"):
         for start, one, other in _chunks(first, second):
             finite = np.isfinite(one), np.isfinite(other)
@@ -59,6 +60,7 @@ def measure(
             scaled = error / np.maximum(np.maximum(np.abs(one), np.abs(other)), max(typical) or 1)
             unlike = ~both & (one != other) & ~(np.isnan(one) & np.isnan(other))
             beyond = np.flatnonzero(error > allowed)
+            differing += int(np.count_nonzero(error) + np.count_nonzero(unlike))
             held &= not (beyond.size or unlike.any())
             worst = max(worst, (float(error.max()), float(np.where(both, allowed, atol)[error.argmax()])))
             relative = max(relative, _most(scaled))
@@ -72,7 +74,7 @@ def measure(
     wanted = (at for at in (picked if focus is None else focus) if at < first.size)
     elements = tuple(Element(at, (complex(first.flat[at]), complex(second.flat[at]))) for at in wanted)
     sides = [_side(*given) for given in zip(arrays, dtypes, typical, could_be_zero, strict=True)]
-    figures = *worst, relative, share, rounding
+    figures = *worst, relative, share, rounding, differing
     return Compared(key, call, tolerance, held, first.shape, (sides[0], sides[1]), *figures, elements)
 
 

@@ -96,6 +96,8 @@ class Compared:
     """The most of its tolerance that any element used."""
     rounding: float
     """The most of its tolerance that one unit in an element's last place would use."""
+    differing: int
+    """How many elements are not equal."""
     elements: tuple[Element, ...]
     """Those in focus, or else some of each kind that breaks the tolerance."""
 

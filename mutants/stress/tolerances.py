@@ -5,6 +5,7 @@ import math
 import time
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from typing import NamedTuple
 
 from kernelbite.core.words import count
 from kernelbite.mutants.engine.clean_run import CleanRun, Target
@@ -13,10 +14,12 @@ from kernelbite.mutants.engine.pool import Pool
 from kernelbite.mutants.engine.progress import Progress
 from kernelbite.mutants.model.report import Report
 from kernelbite.mutants.model.stress import Tolerance
-from kernelbite.mutants.model.verdict import OUT_OF_TIME, Verdict
+from kernelbite.mutants.model.verdict import OUT_OF_TIME, Outcome, Verdict
+from kernelbite.mutants.reports.causes import COUNT, LOOSE, NO_ROOM, NOISE
 from kernelbite.mutants.stress._bench import place_of
 from kernelbite.mutants.stress._cases import varied_cases
 from kernelbite.mutants.stress._comparisons import is_asserted
+from kernelbite.mutants.stress._covering import covering
 from kernelbite.mutants.stress._measuring import limits_of
 from kernelbite.mutants.stress.records import Asked, Compared, Line
 
@@ -24,8 +27,23 @@ _ROOM = 10
 """A safe tolerance is this many times the error seen, and this many units in the last place, for other devices."""
 _CASES = 4
 """Of each parametrised test, a survivor meets so many."""
+_NARROW = 1e-4
+"""A type with a greater eps is narrower than float32."""
+_ENOUGH = 100
+"""Of fewer elements, the share that differs says little."""
+_SHARES = (0.01, 0.1)
+_LAST_PLACES = 2
 
 _Group = tuple[Line, tuple[float, float] | None, str]
+_Place = tuple[str, Line]
+"""A test, and the line of a comparison."""
+
+
+class _Count(NamedTuple):
+    """The share of a comparison's elements that differ, and a safe limit for it."""
+
+    seen: float
+    allowed: float
 
 
 def tolerances_of(clean: CleanRun) -> dict[_Group, Tolerance]:
@@ -47,44 +65,100 @@ def tolerances_of(clean: CleanRun) -> dict[_Group, Tolerance]:
 
 def judge_tolerances(report: Report, clean: CleanRun, pool: Pool, deadline: float, bar: Progress) -> None:
     """Add them to the report, each with the survivors that it would catch if it were tightened."""
-    found, targets = tolerances_of(clean), clean.targets()
+    found, targets, counts = tolerances_of(clean), clean.targets(), _counts(clean)
     factors = {group: _factor(one) for group, one in found.items() if one.safe}
-    loose = {
+    loose = {test for test, _ in counts} | {
         test
         for test, run in clean.runs.items()
         if any(_group(one) in factors for one in _with_a_tolerance(run.usage.compared))
     }
-    survivors = (one for one in report.outcomes if one.verdict is Verdict.SURVIVED and one.change != 0)
-    tried = [targets[id] for one in survivors if (id := one.mutant.id) in targets and loose & set(targets[id].tests)]
+    survivors = {one.mutant.id: one for one in report.outcomes if one.verdict is Verdict.SURVIVED and one.change != 0}
+    tried = [targets[id] for id in survivors if id in targets and loose & set(targets[id].tests)]
 
-    def caught_by(target: Target) -> set[_Group] | None:
+    def compared_with(target: Target) -> list[tuple[str, Compared]] | None:
         if time.monotonic() > deadline:
             return None
-        tests = varied_cases(clean, loose.intersection(target.tests), _CASES)
-        shares = ((_group(one), one.share) for one in _compared_with(target, tests, clean, pool))
-        return {group for group, share in shares if share > factors.get(group, math.inf)}
+        return list(_compared_with(target, varied_cases(clean, loose.intersection(target.tests), _CASES), clean, pool))
 
     if tried:
         bar.phase("Trying the survivors with tighter tolerances", len(tried))
-    catches: dict[_Group, list[str]] = defaultdict(list)
-    untried = 0
-    for target, groups in pool.each(caught_by, tried):
-        untried += groups is None
-        for group in groups or ():
-            catches[group].append(target.mutant.id)
+    catches: dict[_Group, set[str]] = defaultdict(set)
+    counted: dict[_Place, set[str]] = defaultdict(set)
+    untried = set()
+    for target, made in pool.each(compared_with, tried):
+        id = target.mutant.id
+        untried |= {id} if made is None else set()
+        for test, one in made or ():
+            if one.share > factors.get(_group(one), math.inf):
+                catches[_group(one)].add(id)
+            if (place := (test, one.key[0])) in counts and _differing(one) > counts[place].allowed:
+                counted[place].add(id)
         bar.advance()
     if untried:
-        report.notes.append(f"{count(untried, 'survivor')} met no tighter tolerance: {OUT_OF_TIME}")
+        report.notes.append(f"{count(len(untried), 'survivor')} met no tighter tolerance: {OUT_OF_TIME}")
     report.tolerances = [
         dataclasses.replace(one, catches=tuple(sorted(catches[group]))) for group, one in found.items()
     ]
-    catching = {id: one for one in reversed(report.tolerances) for id in one.catches}
-    for outcome in report.outcomes:
-        if (one := catching.get(outcome.mutant.id)) and one.safe:
-            outcome.add_reason(f"caught if the tolerance at {one.place} is rtol={one.safe[0]:g}, atol={one.safe[1]:g}")
+    left = {id: one for id, one in survivors.items() if id not in untried}
+    for group, ids in covering(catches):
+        _advise_tolerance(found[group], [left.pop(id) for id in ids])
+    for place, ids in covering({place: counted[place] & left.keys() for place in counts}):
+        _advise_count(place, counts[place], [left.pop(id) for id in ids])
+    for outcome in left.values():
+        _take_back(outcome, clean)
 
 
-def _compared_with(target: Target, tests: list[str], clean: CleanRun, pool: Pool) -> Iterator[Compared]:
+def _advise_tolerance(tolerance: Tolerance, caught: list[Outcome]) -> None:
+    assert tolerance.safe is not None
+    safe = f"rtol={tolerance.safe[0]:g}, atol={tolerance.safe[1]:g}"
+    for outcome in caught:
+        outcome.add_reason(f"caught if the tolerance at {tolerance.place} is {safe}")
+        if outcome.cure == LOOSE:
+            outcome.cure = f"{LOOSE} at {tolerance.place} to {safe}, for {tolerance.dtype}"
+
+
+def _advise_count(place: _Place, limit: _Count, caught: list[Outcome]) -> None:
+    test, where = place[0].partition("::")[2] or place[0], place_of(place[1])
+    for outcome in caught:
+        outcome.add_reason(f"caught if {test} lets only {limit.allowed:.0%} of the elements differ at {where}")
+        if outcome.cure in (LOOSE, NOISE):
+            check = f"assert (got != want).sum() <= {limit.allowed:g} * math.prod(want.shape)"
+            outcome.cure = f"{COUNT} at {where}, in {test}: `{check}`"
+            outcome.saw = (f"{100 * limit.seen:.2g}% differ with no mutant", *outcome.saw)
+
+
+def _take_back(outcome: Outcome, clean: CleanRun) -> None:
+    """The advice to tighten a tolerance, if each of its tests has one, and none that is safe catches it."""
+    made = [list(_with_a_tolerance(clean.runs[test].usage.compared)) for test in outcome.reached_by]
+    if outcome.cure == LOOSE and all(made):
+        eps = max((limits_of(_group(one)[2])[0] for each in made for one in each), default=0.0)
+        outcome.cure = NOISE if (outcome.change or 0) <= _LAST_PLACES * eps else NO_ROOM
+
+
+def _counts(clean: CleanRun) -> dict[_Place, _Count]:
+    """Where nearly all elements of a narrow type equal the reference.
+
+    Such a result was worked in float32 and rounded once. No tolerance tells a second rounding from that one, but the
+    second moves many elements.
+    """
+    shares: dict[_Place, list[float]] = defaultdict(list)
+    for test, run in clean.runs.items():
+        for one in _with_a_tolerance(run.usage.compared) if run.usage.launches else ():
+            fit = limits_of(_group(one)[2])[0] > _NARROW and math.prod(one.shape) >= _ENOUGH
+            shares[test, one.key[0]].append(_differing(one) if fit else 1.0)
+    seen = {place: max(each) for place, each in shares.items()}
+    return {
+        place: _Count(share, allowed)
+        for place, share in seen.items()
+        if (allowed := next((one for one in _SHARES if _ROOM * share <= one), 0))
+    }
+
+
+def _differing(compared: Compared) -> float:
+    return compared.differing / math.prod(compared.shape)
+
+
+def _compared_with(target: Target, tests: list[str], clean: CleanRun, pool: Pool) -> Iterator[tuple[str, Compared]]:
     seen, ties = clean.observations, clean.ties
     planting = dataclasses.replace(clean.planting(target), asked=Asked())
     script = sorted([*tests, *ties.before(tests)], key=ties.position.__getitem__)
@@ -92,7 +166,7 @@ def _compared_with(target: Target, tests: list[str], clean: CleanRun, pool: Pool
     trial = Trial(planting, limits, until=Until.END, reset_fixtures=seen.fixtures_launch, fresh=target.fresh)
     for test_run in pool.attempt(trial, pristine=any(map(ties.binds, tests)))[0]:
         if test_run.result is Result.PASSED:
-            yield from _with_a_tolerance(test_run.records)
+            yield from ((test_run.test, one) for one in _with_a_tolerance(test_run.records))
 
 
 def _with_a_tolerance(records: Iterable[object]) -> Iterator[Compared]:

@@ -50,6 +50,8 @@ class Witness:
         """What is drawn while the tests are imported belongs to all of them."""
         self._draws.importing = now and self._stressed
         self._draws.begin(self._asked if now else None)
+        if not now:
+            self._comparisons.find_helpers(self._project.modules())
 
     def begin(self, asked: object, records: Callable[[], list[object]], *, hardened: bool = False) -> None:
         """Before each test. `records` gives the list to add to. Only with `hardened` is more done than to watch."""

@@ -19,14 +19,21 @@ from host import build, context, queue
 
 kernel = build().unit
 
-def test_it():
-    x, w, pad = np.random.default_rng(0).normal(size=(4, 4)).astype("f"), np.ones(4, "f"), 0
+def unit(x, w, pad):
     y = np.zeros(8, "f")
     buffers = [cl.Buffer(context, cl.mem_flags.COPY_HOST_PTR, hostbuf=array) for array in (x, w, y)]
     kernel(queue, (4,), (2,), *buffers, *np.int32([*x.shape, pad]))
     cl.enqueue_copy(queue, y, buffers[2])
+    return y[pad : pad + 4]
+
+def test_it():
+    x, w, pad = np.random.default_rng(0).normal(size=(4, 4)).astype("f"), np.ones(4, "f"), 0
     norms = np.linalg.norm(x, axis=1)
-    np.testing.assert_allclose(y[pad : pad + 4], w / np.where(norms, norms, np.inf), rtol=1e-5)
+    np.testing.assert_allclose(unit(x, w, pad), w / np.where(norms, norms, np.inf), rtol=1e-5)
+
+def test_against_itself():
+    x = np.random.default_rng(1).normal(size=(4, 4)).astype("f")
+    assert (unit(x, x[0], 0) == unit(x, x[0], 0)).all()
 """
 OPERATORS = ("--operator", "input", "--operator", "guard", "--operator", "epsilon")
 
@@ -49,10 +56,14 @@ def test_the_advice_names_each_missing_input_and_works(project):
     }
     assert advice.pop("1e-12 added to what is stored")[0].startswith("Compare bits")
     assert advice == {
-        "w ignored: read as all 1": ("Give `w` values that differ, such as random ones", "`w` was always all 1"),
+        "w ignored: read as all 1": (
+            "Give `w` values that differ, such as random ones",
+            "in test_it, `w` was always all 1",
+        ),
         "pad ignored: read as 0": ("Add a case in which `pad` is not 0", "`pad` was always 0"),
         "the guard dropped": ("Add an input with a row of zeros", "`x` had no row of zeros"),
     }
+    assert "test_against_itself passed with a ruined output" in weak.output
     ranked = [one["ruleId"] for one in json.loads(sarif.read_text())["runs"][0]["results"]]
     assert ranked == ["input", "input", "guard", "epsilon"]
 
