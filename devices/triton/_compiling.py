@@ -6,23 +6,27 @@ import ast
 import contextlib
 import functools
 import hashlib
+import json
 import linecache
 import re
 import warnings
 from collections.abc import Iterator
-from pathlib import PurePath
-from types import ModuleType
+from pathlib import Path, PurePath
+from types import ModuleType, SimpleNamespace
 from typing import Any
 
 import triton
-from triton._C.libtriton import ir
+from triton._C.libtriton import get_cache_invalidating_env_vars, ir
 from triton.compiler import ASTSource, make_backend
+from triton.runtime.cache import get_cache_key, get_cache_manager
 
 from kernelbite.core.errors import CompileError, KernelbiteError
+from kernelbite.devices.triton import linking
 from kernelbite.devices.triton.describing import is_tritons, object_of, tuple_of
 from kernelbite.devices.triton.specialisation import Function, Specialisation
 
 _FILE = "<a form of a Triton kernel>"
+_LOWERED = "lowered.json"
 _PLACES = re.compile(r"//.*|^\s*\.(loc|file)\b.*|^\$L__(tmp|func_)\w+:|\.section\s+\.debug[\s\S]*", re.MULTILINE)
 
 
@@ -41,28 +45,36 @@ class Form(triton.JITFunction):  # type: ignore[misc]
         self.fn.__code__ = self.fn.__code__.replace(co_filename=self.file_name)
 
     def parse(self) -> ast.Module:
+        return self._tree
+
+    @functools.cached_property
+    def _tree(self) -> ast.Module:
+        """It has no columns, which no finding shows, and in which two forms with the same code would differ."""
         tree: ast.Module = super().parse()
         for node in ast.walk(tree):
             if isinstance(node, ast.expr | ast.stmt | ast.arg | ast.keyword):
-                node.lineno = self._lines[node.lineno - 1]
+                node.lineno, node.col_offset = self._lines[node.lineno - 1], 0
         return tree
 
 
 class Code(ASTSource):  # type: ignore[misc]
-    """A specialisation in Triton's first IR. It is equal to another if Triton makes the same of both.
+    """A specialisation in Triton's IR, before it is laid out on threads. It equals one of which Triton makes the same.
 
-    Triton's cache would go by the text, and miss some of what that refers to. This goes by the IR, so a mutant that
-    changes nothing in a specialisation is not compiled for it either.
+    Triton's cache would go by the text, and miss some of what that refers to. This goes by the simplified IR, so all
+    mutants and specialisations that come to the same there are compiled once.
     """
 
     def __init__(self, given: Specialisation, target: Any) -> None:
+        linking.install()
         self._given, self._target, self._backend = given, target, make_backend(target)
         with refusals():
             super().__init__(*_source(given))
+            self.ext = "ttgir"  # the stage from which Triton goes on
             self._options = self._backend.parse_options(dict(given.options))
-            self._module = self._first_ir()
+            self._stages: dict[str, Any] = {}
+            self._backend.add_stages(self._stages, self._options, self.language)
+            self._module = self._simplified()
         self._digest = hashlib.sha256(str(self._module).encode()).hexdigest()
-        self._plain = self._module.str_nodebug()
 
     def hash(self) -> str:
         return self._digest
@@ -70,13 +82,13 @@ class Code(ASTSource):  # type: ignore[misc]
     def make_ir(self, *_: object) -> Any:
         """The passes change a module in place."""
         module, self._module = self._module, None
-        return self._first_ir() if module is None else module
+        return self._simplified() if module is None else module
 
-    def _first_ir(self) -> Any:
+    def _simplified(self) -> Any:
         ir.load_dialects(context := ir.context())
         self._backend.load_dialects(context)
         tools = self._backend.get_codegen_implementation(self._options), self._backend.get_module_map()
-        return super().make_ir(self._target, self._options, *tools, context)
+        return self._stages["ttir"](super().make_ir(self._target, self._options, *tools, context), {})
 
     def compiled(self) -> Any:
         with refusals():
@@ -84,28 +96,39 @@ class Code(ASTSource):  # type: ignore[misc]
         self._module = None  # the kernel holds on to its source, and a module's context is large
         return kernel
 
+    def lowered(self) -> SimpleNamespace:
+        """Its `ptx` and its metadata, for which no assembler is run. They are kept in Triton's cache."""
+        key = get_cache_key(self, self._backend, self._options, get_cache_invalidating_env_vars())
+        folder = get_cache_manager(hashlib.sha256(f"{key} {_LOWERED}".encode()).hexdigest())
+        if not (path := folder.get_file(_LOWERED)):
+            metadata = {"target": self._target, **vars(self._options)}
+            with refusals():
+                code = self.make_ir()
+                for stage in ("ttgir", "llir", "ptx"):
+                    code = self._stages[stage](code, metadata)
+            path = folder.put(json.dumps({**metadata, "ptx": code}, default=vars), _LOWERED)
+        self._module = None
+        return SimpleNamespace(**json.loads(Path(path).read_text()))
+
     def __eq__(self, other: object) -> bool:
-        """The earlier stages mostly tell, in a tenth of the time."""
+        """This stage mostly tells, in a third of the time."""
         if not isinstance(other, Code):
             return False
-        alike = self._given.options == other._given.options
-        return (alike and (self._plain == other._plain or self._ttir == other._ttir)) or self._ptx == other._ptx
+        return (self._given.options == other._given.options and self._ttir == other._ttir) or self._ptx == other._ptx
 
     def __hash__(self) -> int:
         return 0
 
     @functools.cached_property
     def _ttir(self) -> str:
-        stages: dict[str, Any] = {}
         with refusals():
-            self._backend.add_stages(stages, self._options, self.language)
-            return str(stages["ttir"](self.make_ir(), {}).str_nodebug())
+            return str((self._module or self.make_ir()).str_nodebug())
 
     @functools.cached_property
     def _ptx(self) -> tuple[list[str], object]:
         """ptxas fuses a product and a sum unless the PTX forbids it, so the options need no comparing."""
-        kernel = self.compiled()
-        return _PLACES.sub("", kernel.asm["ptx"]).split(), kernel.metadata.shared
+        lowered = self.lowered()
+        return _PLACES.sub("", lowered.ptx).split(), lowered.shared
 
 
 @contextlib.contextmanager
@@ -124,16 +147,22 @@ def refusals() -> Iterator[None]:
         raise CompileError(f"Triton does not compile the kernel: {why.strip().splitlines()[0]}") from None
 
 
-def _source(given: Specialisation) -> tuple[Any, ...]:
-    """The arguments of an `ASTSource`."""
-    scopes: list[dict[str, Any]] = [{"__name__": f"kernelbite_form_{index}"} for index in range(len(given.functions))]
+@functools.lru_cache(maxsize=64)
+def _forms(functions: tuple[Function, ...]) -> list[Any]:
+    scopes: list[dict[str, Any]] = [{"__name__": f"kernelbite_form_{index}"} for index in range(len(functions))]
     forms: list[Any] = [None] * len(scopes)
     # A default value is read as its function is made, and may be a function that comes later.
     for index in reversed(range(len(scopes))):
-        _fill(scopes[index], given.functions[index], forms)
-        forms[index] = Form(given.functions[index], scopes[index])
-    for scope, function in zip(scopes, given.functions, strict=True):
+        _fill(scopes[index], functions[index], forms)
+        forms[index] = Form(functions[index], scopes[index])
+    for scope, function in zip(scopes, functions, strict=True):
         _fill(scope, function, forms)
+    return forms
+
+
+def _source(given: Specialisation) -> tuple[Any, ...]:
+    """The arguments of an `ASTSource`."""
+    forms = _forms(given.functions)
     return (
         forms[0],
         {name: _kind(kind) for name, kind in given.signature},

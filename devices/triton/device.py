@@ -29,20 +29,20 @@ class TritonDevice(Device):
     language = "triton"
     strict_options = ()
     target: Any
+    _last: tuple[Source, _compiling.Code] | None = None
+    """A form that has been tried is mostly built next."""
 
-    def _build(self, source: Source) -> Callable[..., None]:
-        kernel = _compiling.Code(Specialisation.of(source), self.target).compiled()
-        with _compiling.refusals():  # it may need more shared memory than there is
-            run, function = self._load(kernel)
-        return lambda grid, stream, values: run(*grid, stream, function, kernel.packed_metadata, *[None] * 3, *values)
-
-    def _load(self, kernel: Any) -> tuple[Callable[..., None], object]:
-        return kernel.run, kernel.function
+    def _code(self, source: Source) -> _compiling.Code:
+        if self._last is not None and self._last[0] == source:
+            return self._last[1]
+        return _compiling.Code(Specialisation.of(source), self.target)
 
     def machine_code(self, source: Source, kernels: frozenset[str], *, by_library: bool) -> object:
         """A kernel that was never launched has no code."""
-        given = Specialisation.of(source)
-        return _compiling.Code(given, self.target) if given.signature else None
+        if not (given := Specialisation.of(source)).signature:
+            return None
+        self._last = source, _compiling.Code(given, self.target)
+        return self._last[1]
 
     def with_state(self, launch: Launch, name: str, nbytes: int) -> tuple[Launch, Memory]:
         """It is the first argument, since the last may have a default or a star."""
@@ -88,12 +88,17 @@ class Simulated(TritonDevice):
         self._screening, self._simulator = screening, simulator(checks=ALL_CHECKS if screening else None)
         self.name, self.identity = self._simulator.name, f"{self._simulator.identity} | Triton {triton.__version__}"
 
-    def _load(self, kernel: Any) -> tuple[Callable[..., None], object]:
-        from kernelbite.devices.virtual.triton.launcher import Launcher, Loaded
+    def _build(self, source: Source) -> Callable[..., None]:
+        from kernelbite.devices.virtual.triton.launcher import Launcher, Loaded, require_room
 
+        code = self._code(source)
+        lowered = code.lowered()
         if not self._screening:
-            return super()._load(kernel)
-        return Launcher(kernel.src, kernel.metadata, self._simulator.checks), Loaded(kernel.name, kernel.asm["ptx"])
+            with _compiling.refusals():
+                require_room(lowered)
+        run = Launcher(code, lowered, self._simulator.checks if self._screening else None)
+        function = Loaded(lowered.name, lowered.ptx)
+        return lambda grid, stream, values: run(*grid, stream, function, *[None] * 4, *values)
 
     def _handle(self, storage: Any) -> object:
         from kernelbite.devices.virtual.memory import Span
@@ -150,6 +155,12 @@ class Gpu(TritonDevice):
             self.target = triton.runtime.driver.active.get_current_target()
         self.name = torch.cuda.get_device_name(index)
         self.identity = f"{self.name} | {self.target} | torch {torch.__version__} | Triton {triton.__version__}"
+
+    def _build(self, source: Source) -> Callable[..., None]:
+        kernel = self._code(source).compiled()
+        with _compiling.refusals():  # it may need more shared memory than there is
+            run, function = kernel.run, kernel.function
+        return lambda grid, stream, values: run(*grid, stream, function, kernel.packed_metadata, *[None] * 3, *values)
 
     def execute(self, launch: Launch) -> None:
         """It waits, so that a fault is laid at the door of its own launch."""

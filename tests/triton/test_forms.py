@@ -253,3 +253,39 @@ def test_a_kernel_that_a_later_gpu_gets_otherwise_is_not_screened(tmp_path):
     text = "def k(x):\n    if tl.target_info.cuda_capability_geq(9, 0):\n        tl.store(x, 1)\n"
     with pytest.raises(NoChecker, match="with target_info, the kernel that cuda-sim would check is not the GPU's"):
         checker_for(Launch(Specialisation((Function("k", text),)).source, "k", (32,), (32,), ()), 1)
+
+
+@pytest.mark.parametrize(("kind", "capability"), [(np.float32, 80), (np.float64, 90)])
+def test_an_excerpt_of_libdevice_gives_the_ptx_that_the_whole_does(tmp_path, monkeypatch, kind, capability):
+    from kernelbite.devices.triton import _compiling, linking
+    from kernelbite.devices.triton.specialisation import Specialisation
+
+    text = "from triton.language.extra import libdevice\n@triton.jit\ndef k(x):\n    v = tl.load(x)\n"
+    text += "    tl.store(x, libdevice.pow(v, v) + tl.sin(v))\n    tl.device_print('v', v)\n"
+    given, found = Specialisation.of(Kernel(tmp_path, text, np.zeros(1, kind), operators=()).source), {}
+    for name, link in (("excerpt", linking._link), ("whole", linking._link_whole)):
+        monkeypatch.setenv("TRITON_CACHE_DIR", str(tmp_path / name))
+        code = _compiling.Code(given, triton.backends.compiler.GPUTarget("cuda", capability, 32))
+        monkeypatch.setattr(linking.llvm, "link_extern_libs", link)
+        found[name] = code.lowered().ptx, len(list((tmp_path / name).glob("*/excerpt.ll")))
+    assert found == {"excerpt": (found["whole"][0], 1), "whole": (found["excerpt"][0], 0)}
+
+
+def test_forms_that_come_to_the_same_code_are_compiled_once_and_no_others(tmp_path, monkeypatch):
+    monkeypatch.setenv("TRITON_CACHE_DIR", str(tmp_path / "cache"))
+    text = """
+@triton.jit
+def k(x, MODE: tl.constexpr):
+    v = tl.load(x)
+    if MODE == 1:
+        v = v.to(tl.float32)
+    if MODE == 2:
+        v = v.to(tl.float16)
+    tl.store(x, v + 3)
+"""
+    x, found = np.float32([2049]), []
+    for mode in range(3):
+        kernel = Kernel(tmp_path, text, x, operators=["arithmetic"], MODE=mode)
+        result = kernel.run(kernel.program.single(kernel.site("+ made -").mutant.id), x)[0].item()
+        found.append((result, len(list((tmp_path / "cache").glob("*/lowered.json")))))
+    assert found == [(2046, 1), (2046, 1), (2045, 2)]

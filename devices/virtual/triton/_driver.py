@@ -11,7 +11,7 @@ from triton.backends.nvidia.compiler import CUDABackend
 from triton.backends.nvidia.driver import CudaDriver
 from triton.compiler import ASTSource, CompilationError
 
-from kernelbite.devices.triton import tuning
+from kernelbite.devices.triton import linking, tuning
 from kernelbite.devices.virtual import _limits
 from kernelbite.devices.virtual.refusal import refusal
 from kernelbite.devices.virtual.triton.launcher import Launcher, Loaded
@@ -26,6 +26,7 @@ def install() -> None:
     CUDABackend.make_cubin = lambda self, ptx, *_: ptx.encode()
     CUDABackend.parse_options = _naming_newer_gpus(CUDABackend.parse_options)
     ASTSource.make_ir = _naming_newer_gpus(ASTSource.make_ir)
+    linking.install()
     tuning.pin()  # the simulator's times say nothing of a GPU's
     drivers = triton.runtime.driver
     drivers._default = drivers._active = _Driver()

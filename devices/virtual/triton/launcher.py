@@ -1,5 +1,6 @@
 """From the arguments of a compiled Triton kernel to a launch on the simulator."""
 
+import functools
 import math
 import operator
 import os
@@ -12,9 +13,10 @@ from typing import Any
 import ml_dtypes
 import numpy as np
 from triton.runtime import _allocation
+from triton.runtime.errors import OutOfResources
 
 from kernelbite.core.errors import InputError
-from kernelbite.devices.virtual import memory
+from kernelbite.devices.virtual import _limits, memory
 from kernelbite.devices.virtual.checks import Check, chosen_checks
 from kernelbite.devices.virtual.module import Kernel, Module
 from kernelbite.devices.virtual.refusal import refusal
@@ -36,9 +38,16 @@ class Loaded:
     ptx: str
 
 
-def module_of(ptx: str, metadata: Any) -> Module:
+@functools.lru_cache(maxsize=128)
+def _module_of(ptx: str, fusing: bool) -> Module:
     """In a piece of inline assembly, newer LLVMs count on from the source's line as if the piece stood there."""
-    return Module(_ASSEMBLY.sub(lambda found: _LINE.sub("", found[0]), ptx), fusing=metadata.enable_fp_fusion)
+    return Module(_ASSEMBLY.sub(lambda found: _LINE.sub("", found[0]), ptx), fusing=fusing)
+
+
+def require_room(metadata: Any) -> None:
+    """As Triton does when it loads a kernel."""
+    if metadata.shared > _limits.MOST_SHARED_BYTES:
+        raise OutOfResources(metadata.shared, _limits.MOST_SHARED_BYTES, "shared memory")
 
 
 def most_steps() -> int:
@@ -72,7 +81,7 @@ class Launcher:
         __tracebackhide__ = True
         metadata, grid = self._metadata, tuple(map(operator.index, (x, y, z)))
         if self._kernel is None:
-            self._kernel = module_of(function.ptx, metadata).kernel(function.name)
+            self._kernel = _module_of(function.ptx, metadata.enable_fp_fusion).kernel(function.name)
         given = zip(self._signature.items(), values, strict=True)
         flat = [one for (name, kind), value in given for one in _flattened(str(name), kind, value)]
         flat += [(f"Triton's {use} scratch", "*i8", self._scratch(use, grid, stream)) for use in ("global", "profile")]

@@ -16,8 +16,8 @@ _WORDS, _SWITCH, _BUDGET = state.NAME, "_kb_switch", "_kb_budget"
 _HEAD = f"""
 {_SWITCH} = {SUPPORT}.word({_WORDS}, {state.SWITCH})
 {NUDGE} = {SUPPORT}.word({_WORDS}, {state.NUDGE})
-{_BUDGET} = {SUPPORT}.wide({SUPPORT}.word({_WORDS}, {state.BUDGET}))
 """
+_BEFORE_LOOPS = f"{_BUDGET} = {SUPPORT}.wide({SUPPORT}.word({_WORDS}, {state.BUDGET}))\n"
 
 
 class Edit(NamedTuple):
@@ -30,8 +30,8 @@ class Edit(NamedTuple):
 class Wiring(NamedTuple):
     """What a function needs to talk to the host."""
 
-    probe: int
-    """The first of its own."""
+    probe: int | None
+    """The first of its own, if it is to have any."""
     wired: frozenset[int]
     """The functions that take the state, as their first argument."""
     is_kernel: bool
@@ -45,7 +45,7 @@ def write(given: Given, edit: Edit | None, wiring: Wiring | None) -> Given:
     text = given.text if edit is None else given.text[: edit.start] + edit.text + given.text[edit.end :]
     function = Function(given, text)
     if wiring is not None:
-        _Writer(function, wiring, edited=edit is not None).wire()
+        _Writer(function, wiring).wire()
     function.tree.returns = None
     written = ast.unparse(function.tree)
     lines = [given.line] * (written.count("\n") + 1)
@@ -89,12 +89,13 @@ def is_loop(function: Function, node: ast.AST) -> bool:
 
 
 class _Writer:
-    def __init__(self, function: Function, wiring: Wiring, *, edited: bool) -> None:
+    def __init__(self, function: Function, wiring: Wiring) -> None:
         self._function, self._wiring = function, wiring
-        self._probes = {stretch[0]: wiring.probe + index for index, stretch in enumerate(stretches(function.tree))}
-        # An edit may have repeated one, for which the state has no room.
-        first = wiring.probe + len(self._probes)
-        self._choices = {} if edited else {one: first + 2 * index for index, one in enumerate(choices(function))}
+        self._probes: dict[ast.stmt, int] = {}
+        self._choices: dict[ast.IfExp, int] = {}
+        if (first := wiring.probe) is not None:
+            self._probes = {stretch[0]: first + index for index, stretch in enumerate(stretches(function.tree))}
+            self._choices = {one: first + len(self._probes) + 2 * at for at, one in enumerate(choices(function))}
         self._loops = [node for node in function.nodes if is_loop(function, node)]
 
     def wire(self) -> None:
@@ -102,7 +103,7 @@ class _Writer:
         self._hand_on_the_state(tree)
         counts = "".join(f"_kb_count{index} = {SUPPORT}.wide(0)\n" for index in range(len(self._loops)))
         echo = f"{SUPPORT}.tell({_WORDS}, {state.ECHO}, {_SWITCH} + 1)" * self._wiring.is_kernel
-        tree.body = [*_code(_HEAD + counts + echo, tree), *self._block(tree.body)]
+        tree.body = [*_code(_HEAD + _BEFORE_LOOPS * bool(counts) + counts + echo, tree), *self._block(tree.body)]
         (tree.args.posonlyargs or tree.args.args).insert(0, ast.arg(_WORDS))
 
     def _hand_on_the_state(self, within: ast.AST) -> None:

@@ -22,7 +22,10 @@ _NUMBER = re.compile(r"True|False|-?\d[\d.e+-]*")
 
 @dataclass(frozen=True, eq=False)
 class TritonProgram(Program):
-    """Every wired form has probes. They cost less than compiling one more form of each specialisation would."""
+    """The switched form always has probes, which cost less than compiling one more form of each specialisation would.
+
+    A single mutant has none, so specialisations that reach the same code by other branches share its compilation.
+    """
 
     specialised = True
 
@@ -61,10 +64,10 @@ class TritonProgram(Program):
 
     def switched(self, *, record: bool) -> Source:
         edits = ((site.number, self.edits[mutant]) for mutant, site in self.sites.items())
-        return self._source(None, {number: edit for number, edit in edits if number and edit})
+        return self._source(None, {number: edit for number, edit in edits if number and edit}, record=True)
 
     def single(self, mutant_id: str | None, *, record: bool = False) -> Source:
-        return self._source(mutant_id, {})
+        return self._source(mutant_id, {}, record=record and mutant_id is None)
 
     def bare(self, mutant_id: str | None, kernels: Collection[str] | None = None) -> Source:
         return self._source(mutant_id, None)
@@ -84,14 +87,14 @@ class TritonProgram(Program):
         """No site depends on the device."""
         return True
 
-    def _source(self, mutant_id: str | None, switched: Mapping[int, Edit] | None) -> Source:
+    def _source(self, mutant_id: str | None, switched: Mapping[int, Edit] | None, *, record: bool = False) -> Source:
         given, edit = Specialisation.of(self.source), self.edits[mutant_id] if mutant_id else None
         functions = []
         for index, function in enumerate(self.functions):
             wiring = None
             if switched is not None and index in self.probes:
                 own = tuple((number, one) for number, one in switched.items() if one.function == index)
-                wiring = Wiring(self.probes[index], frozenset(self.probes), index == 0, own)
+                wiring = Wiring(self.probes[index] if record else None, frozenset(self.probes), index == 0, own)
             functions.append(write(function, edit if edit and edit.function == index else None, wiring))
         options = dict(given.options)
         if mutant_id and edit is None:

@@ -37,14 +37,15 @@ def _element(pointer: Any, _semantic: Any = None) -> Any:
     return tl.constexpr(pointer.dtype.element_ty.scalar)
 
 
-@triton.jit
-def word(words, place):
-    return tl.load(words + place)
+@tl.core.builtin
+def word(words: Any, place: Any, _semantic: Any = None) -> Any:
+    """This and `tell` are built in, since Triton would make a function anew for each place."""
+    return tl.load(tl.add(words, place, _semantic=_semantic), _semantic=_semantic)
 
 
-@triton.jit
-def tell(words, place, value):
-    tl.store(words + place, value)
+@tl.core.builtin
+def tell(words: Any, place: Any, value: Any, _semantic: Any = None) -> None:
+    tl.store(tl.add(words, place, _semantic=_semantic), value, _semantic=_semantic)
 
 
 @triton.jit
