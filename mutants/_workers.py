@@ -21,6 +21,8 @@ _LEAST_SECONDS = 10.0
 """However short `--max-time` is, a test of the clean run may take this long."""
 _ONE_THREAD = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1", "JE_ARROW_MALLOC_CONF": "background_thread:false"}
 """The workers are the parallelism, and one with a second thread cannot be forked. pandas starts one through Arrow."""
+_KEEP_PAGES = {"MALLOC_TRIM_THRESHOLD_": str(128 << 20), "MALLOC_MMAP_THRESHOLD_": str(16 << 20)}
+"""glibc would hand a test's arrays back to the system, and the next test would take a fault for each of their pages."""
 
 
 @contextlib.contextmanager
@@ -56,7 +58,7 @@ def workers(
             stressed=means.stressed or means.hunt is not None,
             kernels=kernels,
         )
-        usual = {name: value for name, value in _ONE_THREAD.items() if name not in os.environ}
+        usual = {name: value for name, value in (_ONE_THREAD | _KEEP_PAGES).items() if name not in os.environ}
         environment = {**usual, VARIABLE: tests.device, GATE_VARIABLE: "1", **needs.environment, **ENVIRONMENT}
         environment[record.UNTIL] = tests.until or ""
         with Pool(setup, means.workers, environment, needs.folders) as pool:

@@ -9,6 +9,8 @@ constexpr size_t WIDE_GAP = size_t(64) << 20, NARROW_GAP = 64 << 10;
 constexpr size_t SMALL = 64 << 10, MOST_SPARE = 128;
 // From this size on, faulting in small pages would take longer than filling them.
 constexpr size_t LARGE = 8 << 20;
+// The first touch of a page costs more than most ops do with it, so larger ones are kept too, for one of the same size.
+constexpr size_t SPARE_BYTES = 64 << 20;
 
 // A bit for each byte of a buffer.
 struct Bits {
@@ -51,8 +53,30 @@ struct Allocation {
 // In the order of their addresses.
 static Allocation **allocations;
 static size_t allocation_count, allocation_room;
-static char *spare_pages[MOST_SPARE];
-static size_t spare_count;
+// The oldest first.
+static Allocation spare[MOST_SPARE];
+static size_t spare_count, spare_bytes;
+
+static char *take_spare(size_t place) {
+    char *pages = (char *)(spare[place].start - spare[place].gap);
+    spare_bytes -= spare[place].room();
+    memmove(spare + place, spare + place + 1, (--spare_count - place) * sizeof *spare);
+    return pages;
+}
+
+static char *spare_with(size_t room) {
+    for (size_t place = spare_count; place--;)
+        if (spare[place].room() == room) return take_spare(place);
+    return nullptr;
+}
+
+static void keep_spare(const Allocation &gone) {
+    while (spare_count == MOST_SPARE || spare_bytes + gone.room() > SPARE_BYTES) {
+        size_t mapped = spare[0].mapped();
+        munmap(take_spare(0), mapped);
+    }
+    spare[spare_count++] = gone, spare_bytes += gone.room();
+}
 
 static size_t allocations_before(u64 address) {
     size_t low = 0, high = allocation_count;
@@ -78,8 +102,9 @@ EXPORT Allocation *kb_sim_allocate(u64 size, int written) {
         allocations = (Allocation **)larger, allocation_room = 2 * allocation_room + 64;
     }
     Allocation wanted = {0, size, written ? 0 : size, WIDE_GAP, {}};
-    bool reuses = size <= SMALL && spare_count;
-    char *pages = reuses ? spare_pages[--spare_count] : reserve(wanted.mapped());
+    char *pages = spare_with(wanted.room());
+    bool reuses = pages;
+    if (!pages) pages = reserve(wanted.mapped());
     if (!pages) wanted.gap = NARROW_GAP, pages = reserve(wanted.mapped());
     Allocation *made = pages ? (Allocation *)malloc(sizeof *made) : nullptr;
     if (!made) return nullptr;
@@ -95,9 +120,8 @@ EXPORT Allocation *kb_sim_allocate(u64 size, int written) {
 EXPORT void kb_sim_free(Allocation *gone) {
     size_t after = allocations_before(gone->start);
     memmove(allocations + after - 1, allocations + after, (allocation_count-- - after) * sizeof *allocations);
-    char *pages = (char *)(gone->start - gone->gap);
-    if (gone->size <= SMALL && gone->gap == WIDE_GAP && spare_count < MOST_SPARE) spare_pages[spare_count++] = pages;
-    else munmap(pages, gone->mapped());
+    if (gone->room() < LARGE && gone->gap == WIDE_GAP) keep_spare(*gone);
+    else munmap((char *)(gone->start - gone->gap), gone->mapped());
     free(gone);
 }
 

@@ -45,6 +45,13 @@ def install() -> None:
             for name in implicit:
                 aten.m.impl(name, key, functools.partial(_decomposed, name), False)
     others.fallback(_missing, "CUDA")
+    torch._tensor_str._tensor_str = functools.partial(_printed, torch._tensor_str._tensor_str)
+
+
+def _printed(values_of: Callable[..., str], tensor: Any, indent: int) -> str:
+    """torch takes several ops for each number that it prints, and they give the same on the CPU."""
+    is_plain = type(tensor) in (torch.Tensor, torch.nn.Parameter) and tensor.is_cuda and not tensor._is_zerotensor()
+    return values_of(_native.on_host(tensor) if is_plain else tensor, indent)
 
 
 def _with_kernel(key: str) -> set[str]:

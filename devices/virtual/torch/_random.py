@@ -74,7 +74,9 @@ def _fill(tensor: Any, generator: Any, draw: Callable[[_Words], NDArray[Any]], p
     threads = np.arange(_threads_for(count))
     calls = math.ceil(count / (len(threads) * per_call))
     seed, position = _advance(generator, calls)
-    rows = [draw(philox(seed, position + call, threads)) for call in range(calls)]
+    # Each thread's first number comes first, so a tensor with few elements has no use for its last two words.
+    words = 2 if per_call == 4 and count <= 2 * len(threads) else 4
+    rows = [draw(philox(seed, position + call, threads)[:words]) for call in range(calls)]
     return _store(tensor, np.concatenate(rows, axis=None))
 
 
