@@ -11,7 +11,7 @@ from kernelbite.core.words import count, some
 from kernelbite.mutants.engine._ties import Ties
 from kernelbite.mutants.engine.clean_run import CleanRun, Kept
 from kernelbite.mutants.engine.inputs import is_the_projects
-from kernelbite.mutants.engine.messages import CleanTest, Observations, Rehearsal, Survey
+from kernelbite.mutants.engine.messages import CleanTest, Collected, Observations, Rehearsal, Survey
 from kernelbite.mutants.engine.pool import Pool
 from kernelbite.mutants.engine.progress import Progress
 from kernelbite.mutants.languages.program import Program, is_stored, load_program, store_program
@@ -19,6 +19,7 @@ from kernelbite.mutants.languages.program import Program, is_stored, load_progra
 _FAILURES_SHOWN = 3
 _FAILURES_NAMED = 20
 _SETTINGS_SHOWN = 4
+_LEAST_PIECE = 16
 
 
 class RedTests(KernelbiteError):
@@ -64,12 +65,9 @@ class CleanRunner:
     def run(self, wanted: Collection[str]) -> CleanRun:
         """What is known once these tests too have been run."""
         new = [test for test in self.tests.values() if test.id in wanted and test.id not in self._runs]
-        # Neighbours go to one worker together, since they share fixtures and programs.
-        groups = itertools.groupby(new, key=lambda test: test.owner)
         if new:
             self._bar.phase("Running the tests with no mutant", len(new))
-        for runs in self._ask(Survey(tuple(test.id for test in group)) for _, group in groups).values():
-            self._runs |= runs
+        self._survey(new)
         while not (in_doubt := self._in_doubt()) <= self._rehearsed:
             self._rehearse(in_doubt | self._rehearsed)
         self._pool.restore_files()
@@ -126,6 +124,26 @@ class CleanRunner:
             unhooked = [f"cannot be hooked: {name}" for name in sorted(self._observations.foreign)]
             raise KernelbiteError("\n  ".join([why, *unhooked, *sorted(notes)]))
         return clean
+
+    def _survey(self, tests: list[Collected]) -> None:
+        """Neighbours go to one worker together, since they share fixtures and programs, unless others would idle."""
+        jobs, size = self._pool.jobs, max(_LEAST_PIECE, len(tests) // (2 * self._pool.jobs))
+        groups = [tuple(test.id for test in group) for _, group in itertools.groupby(tests, key=lambda one: one.owner)]
+        cut = {group for group in groups if len(group) >= 2 * size and len(group) > len(tests) / jobs}
+        pieces = (
+            piece
+            for group in groups
+            for piece in ([group[at : at + size] for at in range(0, len(group), size)] if group in cut else [group])
+        )
+        for runs in self._ask(map(Survey, pieces)).values():
+            self._runs |= runs
+        # A test may fail for want of what a neighbour leaves where it cannot be seen, or by running beside one.
+        if red := [group for group in groups if group in cut and any(self._runs[test].failure for test in group)]:
+            self._pool.replace_workers()
+            self._bar.phase("Running the tests again, with their neighbours", sum(map(len, red)))
+            for runs in self._ask(map(Survey, red)).values():
+                for test, run in runs.items():
+                    self._runs[test] = dataclasses.replace(run, wrote=run.wrote | self._runs[test].wrote)
 
     def _ask(self, surveys: Iterable[Survey | Rehearsal]) -> dict[Survey | Rehearsal, dict[str, CleanTest]]:
         found = {}
