@@ -238,6 +238,9 @@ class Judge:
         if len(test_runs) < len(unmet) and self.out_of_time:
             self._cut_short.add(name)
         self._ledger.record(name, test_runs)
+        if told := [run for run in test_runs if run.replayed_change is not None]:
+            measured = [TestRun(run.test, Result.PASSED, change=run.replayed_change) for run in told]
+            self._ledger.record(_name(target, request.nudge, "measured"), measured)
         return test_runs
 
 

@@ -424,6 +424,8 @@ class TestRun:
     fault: str = ""
     """What a checker or a guard band says of the kernel with no mutant in it."""
     records: tuple[object, ...] = ()
+    replayed_change: float | None = None
+    """In a trial that does not measure, the `change` that one would find, if the test's recorded launches have told."""
 
     @property
     def detects(self) -> bool:

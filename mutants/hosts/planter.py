@@ -14,12 +14,12 @@ from kernelbite.devices.guards import POISON
 from kernelbite.devices.source import Source
 from kernelbite.mutants.engine.clock import Clock, Doing
 from kernelbite.mutants.engine.messages import Limits, Planting, Poisoned, Result, Seen
-from kernelbite.mutants.hosts._contents import has_untyped_buffers
+from kernelbite.mutants.hosts._contents import Contents, has_untyped_buffers
 from kernelbite.mutants.hosts._snapshots import Snapshots
 from kernelbite.mutants.hosts.conditions import CONDITIONS
 from kernelbite.mutants.hosts.instrumented import Interrupted, Launcher
 from kernelbite.mutants.hosts.programs import Programs
-from kernelbite.mutants.hosts.recordings import Recorded, Recordings, is_as_recorded
+from kernelbite.mutants.hosts.recordings import Recorded, Recordings, differences
 from kernelbite.mutants.hosts.registry import all_hosts
 from kernelbite.mutants.languages import state
 from kernelbite.mutants.languages.program import Program, Refused
@@ -42,6 +42,16 @@ class _Plan:
     risky: bool = False
 
 
+@dataclass
+class _Replayed:
+    """A recorded launch that has been done with the mutant."""
+
+    stands_in: bool
+    change: float | None
+    unmeasured: Contents
+    """The buffers that it has changed, until that is asked. Most often the test then fails, and it never is."""
+
+
 def is_fault(error: BaseException | None) -> bool:
     """The device gave up, which says nothing of a test's own assertions."""
     modules = tuple(module for host in all_hosts() for module in host.fault_modules)
@@ -60,7 +70,7 @@ class Planter:
         self._screen = Screen()
         self._spoiler: tuple[str, bool] | None = None
         """The trial in which a launch has run whose output may steer another, in a later test too."""
-        self._replayed: tuple[Planting | None, dict[object, tuple[bool, float | None]]] = None, {}
+        self._replayed: tuple[Planting | None, dict[object, _Replayed]] = None, {}
         self.begin(Planting(mutant=""), Limits("", 0, 0, 0))
 
     def begin(self, planting: Planting, limits: Limits) -> None:
@@ -68,6 +78,7 @@ class Planter:
         self._planting = dataclasses.replace(planting, checked=False, measured=False) if limits.prepares else planting
         self._limits = limits
         self.seen = Seen()
+        self._reaching: list[Recorded] | None = None
 
     def built(self, device: Device, source: Source) -> None:
         """Only a launch matters in a trial."""
@@ -107,23 +118,49 @@ class Planter:
         launches = self._recordings.of(test) if planting.mutant and planting == plain else []
         if self._replayed[0] is not planting:
             self._replayed = planting, {}
+        if not launches:
+            return False
+        self._reaching = list(filter(self._reaches, launches))
         with contextlib.suppress(Interrupted):
-            return bool(launches) and all(map(self._stands_in, launches))
+            return all(map(self._stands_in, self._reaching))
         return True
+
+    def replayed_change(self) -> float | None:
+        """What a measured trial of this test would find, if its replay has shown that already."""
+        if self._reaching is None or self._planting.measured:
+            return None
+        changes = [0.0]
+        for one in self._reaching:
+            if (done := self._replayed[1].get(self._key(one))) is None:
+                return None
+            # Only the switched form is known to round as the original does.
+            if done.unmeasured and self._schemata and one.launch.source.digest not in self._planting.singly:
+                program = self._programs.get(one.device, one.launch.source)
+                done.change = self._recordings.change(one, program, done.unmeasured)
+            done.unmeasured = {}
+            if done.change is None:
+                return None
+            changes.append(done.change)
+        return max(changes)
+
+    def _reaches(self, one: Recorded) -> bool:
+        site = self._programs.get(one.device, one.launch.source).sites.get(self._planting.mutant)
+        return site is not None and one.launch.kernel in site.kernels
+
+    def _key(self, one: Recorded) -> object:
+        return one.identity, self._limits.iterations
 
     def _stands_in(self, one: Recorded) -> bool:
         """Tests share launches, and each is done once in a trial."""
-        site = self._programs.get(one.device, one.launch.source).sites.get(self._planting.mutant)
-        if site is None or one.launch.kernel not in site.kernels:
-            return True
-        done, key = self._replayed[1], (one.identity, self._limits.iterations)
+        done, key, measured = self._replayed[1], self._key(one), self._planting.measured
         if key not in done:
             before, self.seen.change = self.seen.change, 0.0
             self.launch(one.device, launch := self._recordings.remade(one), lambda: None)
-            done[key] = self._planting.measured or is_as_recorded(one, launch), self.seen.change
+            others = {} if measured else differences(one, launch)
+            done[key] = _Replayed(not others, None if others else self.seen.change, others)
             self.seen.change = before
-        self.seen.add(Seen(change=done[key][1]))
-        return done[key][0]
+        self.seen.add(Seen(change=done[key].change))
+        return done[key].stands_in
 
     def missed(self, device: Device, launch: Launch, why: str) -> None:
         self._stop(Result.UNSAFE, f"{why}, where no mutant can be planted")

@@ -7,6 +7,7 @@ And a launch that is steered as one of those was goes where that one went, whate
 import hashlib
 import numbers
 import pickle
+from collections import Counter
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
@@ -19,6 +20,7 @@ from numpy.typing import NDArray
 from kernelbite.core.files import write_whole
 from kernelbite.devices.device import Device, Launch, Memory
 from kernelbite.devices.registry import compiler_of
+from kernelbite.mutants.hosts._contents import LEAST_CHANGE, Contents, has_untyped_buffers, largest_change
 from kernelbite.mutants.hosts._snapshots import Snapshots
 from kernelbite.mutants.languages.program import Program
 
@@ -27,6 +29,7 @@ if TYPE_CHECKING:
 
 _BYTES_OF_A_TEST = 64 << 20
 _BYTES_OF_A_WORKER = 512 << 20
+"""Of inputs, and as many again of outputs."""
 
 
 class _State(NamedTuple):
@@ -62,13 +65,14 @@ class Recordings:
     """They lie in the run's folder, for all its workers. Tests often share their inputs, which are then held once."""
 
     def __init__(self, folder: Path) -> None:
-        self._folder, self._stored = folder, 0
         self._recall: Recall | None = None
+        self._folder = folder
+        self._stored: Counter[str] = Counter()
         self.begin()
 
     def begin(self) -> None:
         self._launches: list[Recorded] = []
-        self._contents: dict[str, NDArray[np.uint8]] = {}
+        self._contents: dict[str, dict[str, NDArray[np.uint8]]] = {"inputs": {}, "outputs": {}}
         self._bytes = 0
 
     def add(self, device: Device, launch: Launch, shots: Snapshots, never_written: dict[Memory, int]) -> None:
@@ -81,8 +85,9 @@ class Recordings:
         before, after = {}, {}
         for memory, blank in blanks.items():
             before[blank] = _State(digest := _digest(shots.before[memory]), never_written[memory])
-            self._contents[digest] = shots.before[memory]
-            digest = _digest(shots.after[memory]) if shots.has_changed(memory) else digest
+            self._contents["inputs"][digest] = shots.before[memory]
+            if shots.has_changed(memory):
+                self._contents["outputs"][digest := _digest(shots.after[memory])] = shots.after[memory]
             after[blank] = _State(digest, device.never_written(memory))
         self._launches.append(Recorded(device.spec, launch.on_copies(blanks), before, after))
 
@@ -111,11 +116,12 @@ class Recordings:
         """Only if those since `begin` are all `launches` of the test. Otherwise an earlier recording goes too."""
         path = self._path(test)
         path.unlink(missing_ok=True)
-        if launches and launches == len(self._launches) and self._stored < _BYTES_OF_A_WORKER:
-            for digest, content in self._contents.items():
-                if not (file := self._folder / f"{digest}.buffer").exists():
-                    write_whole(file, content.tobytes())
-                    self._stored += content.nbytes
+        if launches and launches == len(self._launches) and self._stored["inputs"] < _BYTES_OF_A_WORKER:
+            for kind in [kind for kind in self._contents if self._stored[kind] < _BYTES_OF_A_WORKER]:
+                for digest, content in self._contents[kind].items():
+                    if not (file := self._file(digest)).exists():
+                        write_whole(file, content.tobytes())
+                        self._stored[kind] += content.nbytes
             write_whole(path, pickle.dumps(self._launches))
         self.begin()
 
@@ -138,20 +144,34 @@ class Recordings:
         """The launch on new buffers, which hold what the test's did."""
         device, copies = recorded.device, {}
         for blank, state in recorded.before.items():
-            content = np.fromfile(self._folder / f"{state.digest}.buffer", np.uint8)
+            content = np.fromfile(self._file(state.digest), np.uint8)
             copies[blank] = device.allocate(blank.nbytes)
             (device.restore if state.never_written else device.write)(copies[blank], content)
         return recorded.launch.on_copies(copies)
+
+    def change(self, recorded: Recorded, program: Program, others: Contents) -> float | None:
+        """How far `others` are from what the original left; None if that takes a launch with no mutant to tell."""
+        files = {blank: self._file(recorded.after[blank].digest) for blank in others}
+        if has_untyped_buffers(program, recorded.launch) or not all(file.exists() for file in files.values()):
+            return None
+        sound = {blank: np.fromfile(file, np.uint8) for blank, file in files.items()}
+        change = largest_change(program, recorded.launch, sound, others)
+        return None if change == LEAST_CHANGE else change  # our forms may give another NaN than the original
+
+    def _file(self, digest: str) -> Path:
+        return self._folder / f"{digest}.buffer"
 
     def _path(self, test: str) -> Path:
         return self._folder / f"{hashlib.sha256(test.encode()).hexdigest()}.launches"
 
 
-def is_as_recorded(recorded: Recorded, done: Launch) -> bool:
-    """`done` is the launch that was remade, once it has run."""
-    device = recorded.device
-    now = (_State(_digest(device.download(memory)), device.never_written(memory)) for memory in done.memories)
-    return all(state == then for state, then in zip(now, recorded.after.values(), strict=True))
+def differences(recorded: Recorded, done: Launch) -> Contents:
+    """What the remade launch `done` has left in each of the recorded buffers that is not as the original left it."""
+    device, found = recorded.device, {}
+    for (blank, then), memory in zip(recorded.after.items(), done.memories, strict=True):
+        if _State(_digest(content := device.download(memory)), device.never_written(memory)) != then:
+            found[blank] = content
+    return found
 
 
 def _digest(content: NDArray[np.uint8]) -> str:

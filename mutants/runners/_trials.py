@@ -37,6 +37,8 @@ def run_trial(trial: Trial, runner: Runner, children: Children, tell: Callable[[
             ran = Ran() if replayed else runner.run(limits.test, brief=True)
         children.gather(limits.test)
         test_run = replace(_test_run(trial, limits.test, ran, planter.seen), records=tuple(planter.seen.records))
+        if test_run.result is Result.PASSED:
+            test_run = replace(test_run, replayed_change=planter.replayed_change())
         met, judged, guarded = met + 1, judged or not limits.prepares, guarded or planter.seen.guarded
         if limits.prepares and not planter.seen.stopped:
             continue

@@ -97,6 +97,10 @@ def endless(x, n):
     for _ in range(n):
         tl.atomic_add(x, 1.0 + n)
 
+@triton.jit
+def loose(x):
+    tl.store(x, tl.load(x) + 1)
+
 @torch.library.custom_op("ours::double", mutates_args=())
 def op(x: torch.Tensor) -> torch.Tensor:
     double[1,](x, y := torch.empty_like(x), 4)
@@ -115,7 +119,7 @@ WAYS_TEST = """
 import os
 
 import torch
-from ways import Double, clear, endless
+from ways import Double, clear, endless, loose
 
 torch.manual_seed(1)
 
@@ -128,6 +132,14 @@ def test_zero():
         print("ran", file=log)
     clear[1,](x := torch.empty(1, device="cuda"), 0.0)
     assert x.item() == 0
+
+def test_loosely():
+    for value in (9.0, 4.0):
+        loose[1,](x := torch.full((1,), value, device="cuda"))
+        assert x.item() > 0
+
+def test_more_loosely():
+    loose[1,](torch.full((1,), 7.0, device="cuda"))
 
 def test_both_ways():
     x = torch.tensor([1.0, 2, 3, 4], device="cuda", requires_grad=True)
@@ -151,7 +163,11 @@ def test_kernels_are_mutated_however_they_are_launched_and_nothing_untried_goes_
         "tl.store(x, tl.program_id(0) - 1)": {"not reached"},
         "tl.store(x, zero + zero)": {"survived"},
         "tl.atomic_add(x, 1.0 + n)": {"not run"},
+        "tl.store(x, tl.load(x) + 1)": {"survived"},
     }, run.output
+    # 3 in place of 5, in a launch that no replay comes to, since the one before it differs.
+    changes = [outcome.change for outcome in read_report(bare.scratch / "report.json").outcomes]
+    assert [change for change in changes if change is not None] == [0, 2 / 5]
     # That survivor gives the recorded bits, so the test has run only twice, with no mutant.
     assert log.read_text().split() == ["ran"] * 2
     said = " ".join(run.output.split())

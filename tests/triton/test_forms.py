@@ -12,7 +12,7 @@ from kernelbite.devices.device import Launch
 from kernelbite.devices.registry import checkers_for
 from kernelbite.mutants.hosts._snapshots import Snapshots
 from kernelbite.mutants.hosts.compiled import is_equivalent
-from kernelbite.mutants.hosts.recordings import Recordings, is_as_recorded
+from kernelbite.mutants.hosts.recordings import Recordings, differences
 from kernelbite.mutants.languages import state
 from kernelbite.mutants.languages.language import LANGUAGES, Origin
 from kernelbite.mutants.languages.operators import OPERATORS
@@ -82,11 +82,13 @@ def test_a_launch_is_as_recorded_only_if_it_writes_what_the_original_wrote(tmp_p
     recordings.keep("test", launches=1)
     (recorded,) = recordings.of("test")
     again = recordings.remade(recorded)
-    assert not is_as_recorded(recorded, again)
+    assert differences(recorded, again)
     device.execute(again)
-    assert is_as_recorded(recorded, again)
+    assert not differences(recorded, again)
     device.write(again.args[0], np.float32([-0.0]))
-    assert not is_as_recorded(recorded, again)
+    assert recordings.change(recorded, kernel.program, differences(recorded, again)) is None  # the same value
+    device.write(again.args[0], np.float32([0.25]))
+    assert recordings.change(recorded, kernel.program, differences(recorded, again)) == 0.25
     recordings.keep("test", launches=2)  # one was made in another process
     assert recordings.of("test") == []
 
