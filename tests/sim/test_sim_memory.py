@@ -61,6 +61,16 @@ def test_a_read_of_what_no_kernel_wrote(x, y):
     launch("twice", x, y, checks=LIBRARY_CHECKS)
 
 
+def test_new_memory_has_nothing_of_what_was_freed():
+    """More is freed than is kept for reuse, and some of it is asked for again."""
+    for size in [64, 70_001, 70_008, *range(5 << 20, 6 << 20, 1 << 16)] * 2 + [(6 << 20) - (1 << 16), 70_008, 70_001]:
+        block = memory.Allocation(size)
+        assert not block.bytes().any() and memory.never_written(block.ptr) == size
+        memory.fill(block.ptr + 1, 7, size - 1)
+        assert memory.never_written(block.ptr) == 1
+        del block
+
+
 def test_a_copy_carries_what_was_written_and_what_was_not(x, y):
     source = memory.Allocation(64)
     memory.fill(source.ptr, 1, 36)
