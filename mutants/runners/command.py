@@ -46,10 +46,11 @@ class CommandRunner(Runner):
             seen.objection = seen.objection or ran.failure  # it is ours, and not the test's
             ran.cause = ran.failure.partition("\n")[0][:300]
         elif status:
-            ending = f"it exited with {status}"
+            ending = "ctest failed it" if command.is_ctest else f"it exited with {status}"
             with contextlib.suppress(ValueError):
                 ending = f"it died of {signal.Signals(-status).name}"
-            ran.cause = ": ".join([ending, *outcome.lines[-1:]])[:300]
+            of_googletest = [line for line in outcome.lines if line.endswith(": Failure")]
+            ran.cause = ": ".join([ending, *(of_googletest[:1] or outcome.lines[-1:])])[:300]
             ran.failure = ran.cause if brief else "\n".join([*outcome.lines, ending])
         elif outcome.skipped:
             ran.skipped = "it skipped itself, or is disabled"

@@ -10,24 +10,26 @@ import signal
 import subprocess
 import tempfile
 import time
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 from kernelbite.core.errors import InputError
 from kernelbite.core.files import is_machine_code_with
 from kernelbite.devices.cudart import record
 
-_NEEDS_A_SHELL = re.compile(r"[|&;<>()$`*?~\n]|^\s*\w+=|^\s*(cd|exec|source|\.)\s")
+_NEEDS_A_SHELL = re.compile(r"[|&;<>()$`*?~#[\n]|^\s*\w+=|^\s*(cd|exec|source|\.)\s")
 _QUOTED = re.compile(r"""'[^']*'|"[^"$`\\]*"|--gtest_filter=[\w.:*?/-]*""")
 _FILTER = "--gtest_filter="
 _OF_GOOGLETEST = (b"GTEST_SHARD_STATUS_FILE", b"libgtest")
 _SKIPPED_CASE = re.compile(r"(\d+: )?\[  SKIPPED \] ")
-_SKIPPED_BY_CTEST = re.compile(r"\*\*\*Skipped|\*\*\*Not Run \(Disabled")
-_FROM_CTESTS_TEST = re.compile(
-    r"\d+: (?!Test command: |Working Directory: |Test timeout computed|Environment variable)"
-)
-_CTESTS_VERDICT = re.compile(r"Test +#\d+: .*?(\*\*\*.*?) +[\d.]+ sec")
+_FROM_CTEST = "Test command: |Working Directory: |Test timeout computed|Environment variable"
+_OF_A_CTEST_TEST = re.compile(rf"\d+: (?!{_FROM_CTEST})")
+_CTESTS_VERDICT = re.compile(r" *\d+/\d+ +Test +#(\d+): .*?\*\*\*(.*?) +[\d.]+ sec")
+_ONLY_AS_A_WHOLE = {"WILL_FAIL", "PASS_REGULAR_EXPRESSION", "DISABLED", "FIXTURES_REQUIRED"}
+"""With one of these a GoogleTest program stays one test. A fixture's programs would get the case's filter too."""
 _LINES_KEPT = 25
 _POLL_SECONDS = 0.05
 
@@ -39,6 +41,8 @@ class Command:
     id: str
     words: tuple[str, ...]
     environment: Mapping[str, str] = field(default_factory=dict)
+    numbers: str = ""
+    """As a pattern, those by which ctest tells its lines from a fixture's."""
 
     @property
     def is_ctest(self) -> bool:
@@ -64,7 +68,7 @@ def tests_of(commands: Iterable[str]) -> list[Command]:
     tests: dict[str, Command] = {}
     for command in commands:
         whole = Command(command, _words(command))
-        tests |= {test.id: test for test in (_of_ctest(whole) if whole.is_ctest else _cases(whole, whole.words, None))}
+        tests |= {test.id: test for test in (_of_ctest(whole) if whole.is_ctest else _cases(whole, whole.words))}
     return list(tests.values())
 
 
@@ -81,7 +85,7 @@ def run(
     skipped = False
     # Not a pipe, which a process that the command leaves behind would hold open.
     with tempfile.TemporaryDirectory(prefix="kernelbite-") as folder, Path(folder, "output").open("ab") as log:
-        output = record.Output(log.name, until, _FROM_CTESTS_TEST.pattern * test.is_ctest)
+        output = record.Output(log.name, until, f"({test.numbers}): (?!{_FROM_CTEST})" * test.is_ctest)
         ours = {record.VARIABLE: f"{folder}/record", "PYTHONUNBUFFERED": "1", **output.environment}
         with _starting(test.words):
             given = {**environment, **test.environment, **ours}
@@ -92,14 +96,15 @@ def run(
                 with contextlib.suppress(subprocess.TimeoutExpired):
                     process.wait(_POLL_SECONDS if until or show else None)
                 new = output.new_lines(last=process.returncode is not None)
-                skipped |= test.is_ctest and any(map(_SKIPPED_BY_CTEST.search, new))
+                skipped |= test.is_ctest and any(_is_skipped_by_ctest(test, line) for line in new)
                 skipped |= bool(test.environment) and any(map(_SKIPPED_CASE.match, new))
                 for line in _of_the_test(new) if test.is_ctest else new:
                     lines = [*lines[1 - _LINES_KEPT :], line] if line.strip() else lines
                     (show or str)(line)
         finally:
             _end(process)
-        status = 0 if output.has_ended else process.returncode
+        # To ctest, a run of nothing but a disabled test is an error.
+        status = 0 if output.has_ended or lines == ["ctest: Not Run (Disabled)"] else process.returncode
         return Outcome(status, lines, record.take(Path(folder, "record")), skipped, time.perf_counter() - began)
 
 
@@ -121,9 +126,10 @@ def _starting(words: Sequence[str]) -> Iterator[None]:
         raise InputError(f"cannot run {words[0]}: {error.strerror}") from None
 
 
-def _listing(words: Sequence[str], folder: str | None = None) -> str:
+def _listing(words: Sequence[str], folder: str | None = None, added: Mapping[str, str] | None = None) -> str:
     """It is no test, so nothing of ours watches it."""
     environment = {name: value for name, value in os.environ.items() if name != "KERNELBITE_WORKER"}
+    environment |= added or {}
     with _starting(words):
         done = subprocess.run(words, cwd=folder, env=environment, stdin=subprocess.DEVNULL, capture_output=True)
     if done.returncode:
@@ -139,34 +145,55 @@ def _of_ctest(whole: Command) -> Iterator[Command]:
         listed = []
     if not listed:
         raise InputError(f"`{whole.id}` finds no test: is that the build's folder, and is `enable_testing()` called?")
-    for test in listed:
-        properties = {one["name"]: one["value"] for one in test.get("properties", ())}
+    numbers: dict[str, list[str]] = defaultdict(list)
+    for number, name in re.findall(r"(?m)^ +Test +#(\d+): (.*?)(?: \(Disabled\))?$", _listing([*whole.words, "-N"])):
+        numbers[name].append(number)
+    for test, properties in _in_ctests_order(listed):
         # Only these characters are special in CMake's patterns.
         name = re.sub(r"([][^$.*+?|()\\])", r"\\\1", test["name"])
-        one = Command(test["name"], (*whole.words, "--verbose", "--no-tests=error", "--tests-regex", f"^{name}$"))
-        is_plain = not properties.keys() & {"WILL_FAIL", "PASS_REGULAR_EXPRESSION", "DISABLED"}
-        program = test.get("command", ())
-        if is_plain and program and not any(word.startswith(_FILTER) for word in program):
-            yield from _cases(one, program, properties.get("WORKING_DIRECTORY"))
+        words = (*whole.words, "--verbose", "--no-tests=error", "--tests-regex", f"^{name}$")
+        one = Command(test["name"], words, numbers="|".join(numbers[test["name"]]))
+        program, variables = test.get("command", ()), properties.get("ENVIRONMENT", ())
+        added = {name: value for name, _, value in (variable.partition("=") for variable in variables)}
+        is_filtered = "GTEST_FILTER" in added or any(word.startswith(_FILTER) for word in program)
+        if program and not (is_filtered or properties.keys() & _ONLY_AS_A_WHOLE):
+            yield from _cases(one, program, properties.get("WORKING_DIRECTORY"), added)
         else:
             yield one
 
 
+def _in_ctests_order(listed: list[dict[str, Any]]) -> Iterator[tuple[dict[str, Any], dict[str, Any]]]:
+    """Each test and its properties, after those that it depends on."""
+    waiting = [(test, {one["name"]: one["value"] for one in test.get("properties", ())}) for test in listed]
+    while waiting:
+        names = {test["name"] for test, _ in waiting}
+        yield waiting.pop(
+            next((at for at, one in enumerate(waiting) if names.isdisjoint(one[1].get("DEPENDS", ()))), 0)
+        )
+
+
+def _is_skipped_by_ctest(test: Command, line: str) -> bool:
+    found = _CTESTS_VERDICT.match(line)
+    return bool(found and re.fullmatch(test.numbers, found[1]) and found[2] in ("Skipped", "Not Run (Disabled)"))
+
+
 def _of_the_test(lines: list[str]) -> Iterator[str]:
-    """What ctest's test has printed, and ctest's own word on a failure."""
+    """What ctest's test and its fixtures have printed, and ctest's own word on a failure."""
     for line in lines:
-        if found := _FROM_CTESTS_TEST.match(line):
+        if found := _OF_A_CTEST_TEST.match(line):
             yield line[found.end() :]
-        elif (found := _CTESTS_VERDICT.search(line)) and found[1] != "***Failed":
-            yield f"ctest: {found[1].lstrip('*')}"
+        elif (found := _CTESTS_VERDICT.match(line)) and found[2] != "Failed":
+            yield f"ctest: {found[2]}"
 
 
-def _cases(whole: Command, program: Sequence[str], folder: str | None) -> Iterator[Command]:
+def _cases(
+    whole: Command, program: Sequence[str], folder: str | None = None, added: Mapping[str, str] | None = None
+) -> Iterator[Command]:
     if not _is_googletest(program[0]):
         yield whole
         return
     suite, names = "", []
-    for line in _listing([*program, "--gtest_list_tests"], folder).splitlines():
+    for line in _listing([*program, "--gtest_list_tests"], folder, added).splitlines():
         if found := re.match(r"(\S+\.)(  #|$)", line):
             suite = found[1]
         elif suite and (found := re.match(r"  (\S+)(  #|$)", line)):
@@ -176,7 +203,7 @@ def _cases(whole: Command, program: Sequence[str], folder: str | None) -> Iterat
     if not names:
         raise InputError(f"the GoogleTest program of `{whole.id}` lists no test")
     words = tuple(word for word in whole.words if not word.startswith(_FILTER))
-    yield from (Command(f"{whole.id}::{name}", words, {"GTEST_FILTER": name}) for name in names)
+    yield from (Command(f"{whole.id}::{name}", words, {"GTEST_FILTER": name}, whole.numbers) for name in names)
 
 
 def _is_googletest(program: str) -> bool:

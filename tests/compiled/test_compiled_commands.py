@@ -32,6 +32,16 @@ add_test(skipped sh -c "exit 77")
 set_tests_properties(skipped PROPERTIES SKIP_RETURN_CODE 77)
 add_test(endless sh -c "echo Timing now && sleep 600")
 add_test(mentions sh -c "exit 1 # Timing")
+add_test(second test -e made)
+set_tests_properties(second PROPERTIES DEPENDS first)
+add_test(first touch made)
+add_test(setup echo Timing)
+set_tests_properties(setup PROPERTIES FIXTURES_SETUP data)
+add_test(needs sh -c "sleep 0.2; exit 1")
+set_tests_properties(needs PROPERTIES FIXTURES_REQUIRED data)
+add_test(off false)
+set_tests_properties(off PROPERTIES DISABLED TRUE)
+add_test(quotes echo ***Skipped)
 """
 
 
@@ -52,9 +62,9 @@ def verdicts(command, until=""):
 def test_each_test_of_ctest_is_one_with_its_properties(tree):
     tree.write("build/CTestTestfile.cmake", CTEST)
     assert verdicts("ctest --test-dir build", until="Timing") == {
-        **dict.fromkeys(("a+b", "inverted", "endless"), "passed"),
-        **dict.fromkeys(("aab", "printed", "mentions"), "failed"),
-        "skipped": "skipped",
+        **dict.fromkeys(("a+b", "inverted", "endless", "first", "second", "setup", "quotes"), "passed"),
+        **dict.fromkeys(("aab", "printed", "mentions", "needs"), "failed"),
+        **dict.fromkeys(("skipped", "off"), "skipped"),
     }
     assert verdicts("ctest --test-dir build -R ^a") == {"a+b": "passed", "aab": "failed"}
     with pytest.raises(InputError, match="finds no test"):
