@@ -9,7 +9,9 @@ import pytest
 
 from kernelbite.cli._init import init
 from kernelbite.core.errors import InputError, KernelbiteError
+from kernelbite.mutants.project.finding import find_project
 from kernelbite.mutants.scaffold import device_code
+from kernelbite.mutants.scaffold.settings import ask_for_all_operators
 
 HEADER = """\
 #pragma once
@@ -130,3 +132,12 @@ def test_a_kernel_that_writes_only_nan_gets_no_test(folder):
     folder.write("bad.cu", "__global__ void bad(float *y, const float *x) { y[threadIdx.x] = logf(x[threadIdx.x]); }")
     with pytest.raises(InputError, match=r"(?s)all that it writes is NaN.*--fill"):
         init(Path("bad.cu"), device="cuda-sim", grid="1", block="4", length=["4"], fill=["x=-2:-1"])
+
+
+def test_a_kernelbite_toml_gets_the_setting_and_no_new_file_hides_it(tmp_path, monkeypatch):
+    (tmp_path / "kernelbite.toml").write_text('build = "make"')
+    (tmp_path / "tests").mkdir()
+    monkeypatch.chdir(tmp_path / "tests")
+    ask_for_all_operators(tmp_path / "tests/test_it.py")
+    project = find_project(["."])
+    assert (project.build, project.operators) == ("make", "all")
