@@ -1,11 +1,14 @@
 """Having a function of ours called first in each Python process that another one starts."""
 
+import importlib
 import os
+import sys
 from pathlib import Path
 
 folders: list[Path] = []
 """Those that this process has made."""
 
+_CALLS = "KERNELBITE_STARTUP"
 # A Python that lacks kernelbite runs as it would have. So does the `sitecustomize` that this one stands before.
 _SITECUSTOMIZE = """\
 import importlib, importlib.util, os, sys
@@ -26,4 +29,13 @@ def starting_with(module: str, function: str, folder: Path) -> dict[str, str]:
     folder.mkdir()
     folders.append(folder)
     (folder / "sitecustomize.py").write_text(_SITECUSTOMIZE.format(module=module, function=function))
-    return {"PYTHONPATH": os.pathsep.join(filter(None, [str(folder), os.environ.get("PYTHONPATH")]))}
+    added = {"PYTHONPATH": str(folder), _CALLS: f"{module}.{function}"}
+    return {name: os.pathsep.join(filter(None, [value, os.environ.get(name)])) for name, value in added.items()}
+
+
+def catch_up() -> None:
+    """In a process that was given a PYTHONPATH of its own, call them now."""
+    for call in reversed(os.environ.get(_CALLS, "").split(os.pathsep)):
+        module, _, function = call.rpartition(".")
+        if module and module not in sys.modules:
+            getattr(importlib.import_module(module), function)()

@@ -11,6 +11,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+from kernelbite.core import startup
 from kernelbite.devices.cudart import _process, launches
 from kernelbite.devices.cudart._kernels import Kernels
 from kernelbite.devices.cudart.declarations import Declarations
@@ -39,6 +40,7 @@ def _start(home: Path, slots: int, unloading: int, in_python: int) -> None:
     _process.in_python = bool(in_python)
     if not in_python and signal.getsignal(signal.SIGINT) is signal.default_int_handler:
         signal.signal(signal.SIGINT, signal.SIG_DFL)
+    startup.catch_up()
     declared = Declarations(home)
     kernels = launches.gpu = _kernels(declared)
     function_of, table = kernels.functions(), (ctypes.c_uint64 * len(declared.names)).from_address(slots)
