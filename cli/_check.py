@@ -150,7 +150,8 @@ def _verdict(outcome: "Outcome", *, is_built: bool) -> tuple[str, str]:
 def _passes(tests: "Tests", witness: "Witness | None") -> bool:
     from kernelbite.conformance.plugin import check as _run
 
-    failures = _run.check(["-q", "-rfEs", *tests.selection, *tests.series_arguments], [witness] if witness else [])
+    arguments = ["-q", "-rfEs", *tests.selection, *tests.series_arguments]
+    failures = _run.check(arguments, [witness] if witness else [], built=bool(tests.build))
     if not failures:
         return True
     from kernelbite.mutants.causes import confirm

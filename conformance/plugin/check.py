@@ -46,7 +46,7 @@ class _Tally:
             report.longrepr = node.session.shouldstop = "the kernel cannot be run"
 
 
-def check(arguments: Sequence[str], plugins: Sequence[object] = ()) -> dict[str, str]:
+def check(arguments: Sequence[str], plugins: Sequence[object] = (), *, built: bool = False) -> dict[str, str]:
     """Run pytest. Returns the message of each test that failed, by its node id."""
     tally = _Tally()
     status = pytest.main(["-p", session.__name__, *arguments], plugins=[tally, *plugins])
@@ -71,4 +71,6 @@ def check(arguments: Sequence[str], plugins: Sequence[object] = ()) -> dict[str,
             f"no test launched a Triton kernel on cuda-sim, such as {tally.idle}, so none was checked: "
             "select tests that call one with CUDA tensors"
         )
+    if tally.simulated == 0 and built:
+        raise KernelbiteError("no test launched a kernel, so nothing of the build was checked")
     return {}
