@@ -20,6 +20,8 @@ from kernelbite.devices.source import Source
 FILE = "kernel.cu"
 ARCHITECTURE = "-arch=compute_"
 """Starts the option that tells for which GPU the project was built."""
+CONSTANT = "-DKERNELBITE_CONSTANT_"
+"""Before the name of a variable that cannot change. A form keeps its own value of that, which a mutant may be in."""
 
 _SECTION = "device-code"
 _VARIABLES = ("CPATH", "CPLUS_INCLUDE_PATH", "NVCC_APPEND_FLAGS", "NVCC_CCBIN", "NVCC_PREPEND_FLAGS")

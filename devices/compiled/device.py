@@ -80,6 +80,7 @@ class CompiledDevice(Device):
         grid = [threads // size for threads, size in zip((*launch.threads, 1, 1), block, strict=False)]
         # A form is a module of its own, with its own copy of each variable that it uses.
         used = [(name, theirs) for name, theirs in launch.variables if name in loaded.variables]
+        used = [one for one in used if compiler.CONSTANT + one[0].rpartition("::")[2] not in launch.source.options]
         pairs = [(theirs, self.variable(launch.source, name, theirs.nbytes)) for name, theirs in used]
         for theirs, ours in pairs:
             self._copy(ours.handle.ptr, theirs.handle.ptr, theirs.nbytes)

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 
 _ENTRY = re.compile(r"\.entry\s+([\w$]+)")
 _FUNCTION = re.compile(r"^(?=(?:\.\w+ )?\.(?:entry|func)\b)", re.MULTILINE)
+_DEFINED = re.compile(r"(?:\.\w+ )?\.(?:entry|func)\s+(?:\([^)]*\)\s*)?([\w$]+)[^;{]*\{")
 _BY_ADDRESS = ".callprototype"
 _VARIABLE = re.compile(r"^(?:\.visible |\.weak )?\.(?:global|const) [^=;\[]*?([\w$]+)\s*[=;\[]", re.MULTILINE)
 _PRIVATE = re.compile(r"\(anonymous namespace\)::|\b_(?:INTERNAL|GLOBAL__N)_\w+::|\[abi:\w+\]")
@@ -27,6 +28,19 @@ def calling_by_address(ptx: str) -> set[str]:
     parts = [part for part in _FUNCTION.split(ptx) if _BY_ADDRESS in part]
     in_kernels = [kernels_in(part) for part in parts]
     return {name for names in in_kernels for name in names} if all(in_kernels) else set(kernels_in(ptx))
+
+
+def lines_of(ptx: str, kernel: str) -> set[tuple[str, int]]:
+    """The files and lines from which it was compiled, and the functions that it may call."""
+    parts = {name[1]: part for part in _FUNCTION.split(ptx) if (name := _DEFINED.match(part))}
+    reached = [kernel] if kernel in parts else []
+    for name in reached:  # it grows meanwhile
+        called = re.findall(r"[\w$]+", parts[name])
+        called += [one for one in parts if _BY_ADDRESS in parts[name] and not kernels_in(parts[one])]
+        reached += [one for one in dict.fromkeys(called) if one in parts and one not in reached]
+    files = dict(re.findall(r'\.file\s+(\d+) "([^"]*)"', ptx))
+    places = (place for name in reached for place in re.findall(r"(?:\.loc|inlined_at)\s+(\d+) (\d+)", parts[name]))
+    return {(files[file], int(line)) for file, line in places if file in files}
 
 
 def variables_in(ptx: str) -> list[str]:

@@ -38,12 +38,17 @@ class Compile:
 
 def preloading(library: Path) -> dict[str, str]:
     """The environment for that. LD_PRELOAD cannot hold a path with a space, and AddressSanitizer wants to be first."""
-    ours = {
-        "LD_PRELOAD": library.name,
-        "LD_LIBRARY_PATH": str(library.parent),
-        "ASAN_OPTIONS": "verify_asan_link_order=0",
-    }
+    ours = {"LD_PRELOAD": str(library), "ASAN_OPTIONS": "verify_asan_link_order=0"}
+    if re.search(r"\s", str(library)):  # only then, since a test may set that variable anew
+        ours |= {"LD_PRELOAD": library.name, "LD_LIBRARY_PATH": str(library.parent)}
     return {name: ":".join(filter(None, [value, os.environ.get(name)])) for name, value in ours.items()}
+
+
+def take_paths(listed: Path) -> set[str]:
+    """Those that writes.cpp has added to that file, which is then emptied."""
+    names = set(os.fsdecode(listed.read_bytes()).split("\0")[:-1]) if listed.exists() else set()
+    listed.unlink(missing_ok=True)
+    return names
 
 
 def compile_of(ptx: str) -> Compile | None:

@@ -36,6 +36,8 @@ class Target:
     """In each program: its kernels, whether it is compiled singly, and whether it is guarded or screened."""
     doubt: str = ""
     """Why, if no test catches it, that says nothing of the tests."""
+    partial: bool = False
+    """The edit would also change a kernel in which nothing can be planted."""
     flaw: str = ""
     """Why it is invalid, where that is known without a trial."""
     former_id: str = ""
@@ -141,6 +143,8 @@ class CleanRun:
             self._settle_tests(target)
             if not (target.tests or target.doubt) and (refusal := refusals.get(target.mutant.id)):
                 target.doubt = f"a launch that may reach it was skipped: {refusal}"
+            if not target.key and (kernel := self.observations.unhooked_code.get(target.mutant.function)):
+                target.doubt, target.partial = f"{kernel} uses {target.mutant.function} too, and cannot be hooked", True
         return dict(sorted(targets.items(), key=lambda item: (item[1].mutant.place, item[0])))
 
     def _telling(self, launched: Collection[tuple[str, str]]) -> dict[str, Program]:

@@ -14,7 +14,6 @@ from kernelbite.mutants.engine.originals import TEMPORARY
 
 _THE_SYSTEMS = ("/proc/", "/sys/", "/etc/")
 _LARGE_BYTES = 1 << 24
-_SIGNS_OF_AN_ENVIRONMENT = ("pyvenv.cfg", "conda-meta")
 
 # An input's name is a path, or one of these signs before a path or a variable's name.
 PROBED, LISTED, TREE, VARIABLE = "?", "#", "*", "$"
@@ -69,6 +68,10 @@ def files_under(root: Path) -> Iterator[Path]:
         yield from (path for name in sorted(files) if not is_cached_file(path := Path(folder, name)))
 
 
+def is_environment(folder: Path) -> bool:
+    return any(os.path.lexists(folder / sign) for sign in ("pyvenv.cfg", "conda-meta"))
+
+
 def digest(*parts: object) -> str:
     return hashlib.sha256(repr(parts).encode()).hexdigest()[:20]
 
@@ -118,5 +121,4 @@ def _status(name: str) -> os.stat_result | None:
 
 
 def _belongs_to_a_tool(folder: Path) -> bool:
-    signs = (os.path.lexists(folder / sign) for sign in _SIGNS_OF_AN_ENVIRONMENT)
-    return folder.name.startswith(".") or folder.name in ("__pycache__", "node_modules") or any(signs)
+    return folder.name.startswith(".") or folder.name in ("__pycache__", "node_modules") or is_environment(folder)

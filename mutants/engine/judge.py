@@ -164,7 +164,7 @@ class Judge:
     def _compare(self, target: Target) -> bool:
         if not target.is_in_a_kernel or target.mutant.id in self._equivalent or self.out_of_time:
             return self.is_equivalent(target)
-        if target.specialised and not target.tests:
+        if target.partial or (target.specialised and not target.tests):
             return False
         devices = tuple((digest, self._clean.observations.devices[digest]) for digest in target.programs)
         if target.kernels & {kernel for _, kernel in self._clean.observations.unfaithful}:

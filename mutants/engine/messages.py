@@ -225,6 +225,8 @@ class Observations:
     reads: Reads = field(default_factory=Reads)
     foreign: set[str] = field(default_factory=set)
     """Kernels that cannot be hooked."""
+    unhooked_code: dict[str, str] = field(default_factory=dict)
+    """The names of the project's code that such a kernel was launched with, and that kernel's."""
     ways: str = ""
     """Those of launching a kernel that can be, in words."""
     compile_seconds: dict[str, float] = field(default_factory=dict)
@@ -274,6 +276,7 @@ class Observations:
         self.fixtures_launch |= other.fixtures_launch
         self.reads.add(other.reads)
         self.foreign |= other.foreign
+        self.unhooked_code |= other.unhooked_code
         self.ways = other.ways
         self.compile_seconds |= other.compile_seconds
 

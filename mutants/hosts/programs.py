@@ -45,6 +45,10 @@ class Programs:
         self._loaded: dict[str, list[Path]] = {}
         self.notes: set[str] = set()
         self.wrapped: set[tuple[Path, int]] = set()
+        self.units: list[list[Path]] = []
+        """As `Origin.units`."""
+        self.unhooked_code: dict[str, str] = {}
+        """As in `Observations`."""
         self.settings: dict[str, dict[str, bool]] = {}
 
     def claim(self, text: str, *, older: bool = False) -> bool:
@@ -127,6 +131,9 @@ class Programs:
             self._agreed.add((device.identity, source.digest))
         return program
 
+    def is_refused(self, source: Source) -> bool:
+        return isinstance(self._known.get(source.digest), Refused)
+
     def try_compiling(self, device: Device, source: Source) -> None:
         """A kernel that was cut out of its file is refused from now on, if the compiler takes no form of it."""
         program = self.get(device, source)
@@ -156,6 +163,7 @@ class Programs:
                 patch=patch,
                 rare=LATER if self._setup.quick and self.is_of_an_older_host(source) else (),
                 kernels=self._setup.kernels,
+                units=self.units,
                 loaded=None
                 if source.portable or patch or source.language == "triton"
                 else self._likely_files(source.text, hints),

@@ -37,6 +37,8 @@ class Origin:
     """Operators of which few mutants will be run, if any. To save time, they may be left out of the switch."""
     kernels: Collection[str] = ()
     """If there are any, only their mutants will be run, and the others need no switch."""
+    units: Sequence[Sequence[Path]] = ()
+    """If it is part of a build, each source of that, with its headers."""
 
 
 def label_of(path: Path, root: Path) -> str:

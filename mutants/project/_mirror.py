@@ -13,16 +13,16 @@ from pathlib import Path
 from kernelbite.core.cache_files import RECORDS
 from kernelbite.core.errors import InputError
 from kernelbite.core.files import is_machine_code_with, write_whole
-from kernelbite.mutants.project.copy import TOOLS, is_environment
+from kernelbite.mutants.engine.inputs import is_environment
+from kernelbite.mutants.project._build_inputs import BuildInputs
+from kernelbite.mutants.project.copy import TOOLS
 
 _ROOM_FOR_A_REPOSITORY, _ROOM = (512 << 20, 20_000), (4 << 30, 100_000)
 """In bytes and in files."""
-_NO_INPUTS = (".py", ".md", ".toml", ".json", ".html", ".xml", ".sarif", ".log")
 _LARGEST_TEXT = 1 << 20
 _OF_CUDA = (b".nv_fatbin", b"libcudart")
 _MAY_POINT_OUT = re.compile(r"(?i)makefile.*|CMakeLists\.txt|.*\.(mk|cmake|sh|py|toml|build|c|cc|cpp|cxx|cuh?|h|hpp)")
 _UPWARDS = re.compile(r"(?:\.\./)+\w[\w.+-]*")
-_KNOW_THEIR_INPUTS = ("CMakeCache.txt", "build.ninja")
 
 Stamp = tuple[int, int, int]
 
@@ -34,11 +34,12 @@ class _State:
     built: set[Path] | None = None
     """All that was in the copy when the last build had ended."""
     compiled: bool = False
+    inputs: BuildInputs = field(default_factory=BuildInputs)
 
 
 class Mirror:
     def __init__(self, base: Path) -> None:
-        self.base, self._tree, self._file = base, base / "tree", base / "state"
+        self.base, self._tree, self._file = base, base / "tree", base / "state-2"
         self.left_out: list[Path] = []
         """What an earlier build has left in the user's tree. It would pass for up to date, or lead back there."""
         self._state = _State()
@@ -78,32 +79,45 @@ class Mirror:
                     if _MAY_POINT_OUT.fullmatch(file.name) and file.is_file() and file.stat().st_size < _LARGEST_TEXT:
                         tops += _named_in(file.read_text(errors="replace"), file.parent)
 
+    @property
+    def guarded(self) -> set[Path]:
+        """The user's folders, and those that links lead to from there."""
+        folders = (path for path, stamp in self._wanted.items() if (stamp or path.parent not in self._wanted))
+        return {path.resolve() for path in folders if path.is_dir()}
+
+    @property
+    def sources(self) -> list[str]:
+        """The C and C++ files that the builds have read."""
+        return self._state.inputs.sources()
+
     def update(self, *, afresh: bool = False) -> None:
         """Until `finish`, the copy counts as half built."""
         state = self._state
-        stamps = {path: (stamp, stamp and _stamp(self.of(path))) for path, stamp in self._wanted.items()}
-        changed = [path for path, now in stamps.items() if state.copied.get(path) != now]
-        if afresh or state.built is None or state.copied.keys() - stamps.keys() or self._may_be_missed(changed):
+        changed = [path for path, now in self._stamps().items() if state.copied.get(path) != now]
+        afresh |= state.built is None or bool(state.copied.keys() - self._wanted.keys())
+        if not afresh:
+            self._file.unlink(missing_ok=True)
+            for path in self._contents() - (state.built or set()):  # what the tests have left
+                _remove(path)
+            for path in changed:
+                self._copy(path, dated=False)
+        if afresh or state.inputs.may_be_missed(self.of(path) for path in changed if self._wanted[path]):
             _remove(self.base)
             state = self._state = _State()
-            changed = list(stamps)
-        self._file.unlink(missing_ok=True)
-        for path in self._contents() - (state.built or set()):  # what the tests have left
-            _remove(path)
-        for path in changed:
-            self._copy(path, dated=state.built is None)
-        state.copied = {path: (stamp, stamp and _stamp(self.of(path))) for path, stamp in self._wanted.items()}
+            for path in self._wanted:
+                self._copy(path, dated=True)
+        state.copied = self._stamps()
 
-    def finish(self, *, compiled: bool) -> bool:
+    def finish(self, command: str, read: Iterable[str], *, compiled: bool) -> bool:
         """Whether this build or one that it rests on has compiled with our nvcc."""
-        self._state.built, self._state.compiled = self._contents(), self._state.compiled or compiled
-        write_whole(self._file, pickle.dumps(self._state))
-        return self._state.compiled
+        state = self._state
+        state.built, state.compiled = self._contents(), state.compiled or compiled
+        state.inputs.add(command, read, {self.of(path) for path in self._wanted}, state.built)
+        write_whole(self._file, pickle.dumps(state))
+        return state.compiled
 
-    def _may_be_missed(self, changed: list[Path]) -> bool:
-        """A Makefile seldom lists every header, or itself, among the inputs of a rule."""
-        tracked = any(path.name in _KNOW_THEIR_INPUTS for path in self._state.built or ())
-        return not tracked and any(path.suffix not in _NO_INPUTS and path in self._state.copied for path in changed)
+    def _stamps(self) -> dict[Path, tuple[Stamp | None, Stamp | None]]:
+        return {path: (stamp, stamp and _stamp(self.of(path))) for path, stamp in self._wanted.items()}
 
     def _contents(self) -> set[Path]:
         return {Path(top, name) for top, folders, files in os.walk(self._tree) for name in (*folders, *files)}
@@ -141,25 +155,31 @@ class Mirror:
         is_cached = path.parent == self.base.parents[1] and (path.parent / RECORDS / path.name).exists()
         if is_cached or path.name in TOOLS or not os.access(path, os.R_OK, follow_symlinks=False):
             return
-        if path.is_symlink():
+        if _is_built(path):
+            self.left_out.append(path)
+        elif path.is_symlink():
             yield path, _stamp(path)
         elif path.is_dir() and is_environment(path):
             yield path, (0, 0, 0)
         elif path.is_dir():
             yield path, None
-            inside = sorted(path.iterdir())
-            names = {one.name for one in inside}
-            is_source = names & {"CMakeLists.txt", "meson.build", "setup.py"}
-            if names & {"CMakeCache.txt", ".ninja_log"} and not is_source and path != Path.cwd():
-                self.left_out.append(path)
-                return
-            for one in inside:
+            for one in sorted(path.iterdir()):
                 if one.name not in ("CMakeCache.txt", "CMakeFiles"):
                     yield from self._walk(one)
-        elif path.is_file() and is_machine_code_with(path, _OF_CUDA):
-            self.left_out.append(path)
         elif path.is_file():
             yield path, _stamp(path)
+
+
+def _is_built(path: Path) -> bool:
+    """A build's folder, or a binary with CUDA code. Of links, only those to such a folder count."""
+    if not path.is_dir():
+        return path.is_file() and not path.is_symlink() and is_machine_code_with(path, _OF_CUDA)
+
+    def has(*names: str) -> bool:
+        return any(os.path.lexists(path / name) for name in names)
+
+    is_source = has("CMakeLists.txt", "meson.build", "setup.py") or path == Path.cwd()
+    return has("CMakeCache.txt", ".ninja_log") and not is_source
 
 
 def _is_ignored(folder: Path) -> bool:

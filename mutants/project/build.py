@@ -9,7 +9,7 @@ import sys
 import tempfile
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from kernelbite.core import cache
 from kernelbite.core.environment import environment_with
@@ -18,8 +18,10 @@ from kernelbite.core.files import locked
 from kernelbite.core.startup import starting_with
 from kernelbite.core.words import some
 from kernelbite.devices.cudart import record
+from kernelbite.devices.nvcc.compiles import WRITES, preloading, take_paths
 from kernelbite.devices.nvcc.toolkit import toolkit_for
 from kernelbite.mutants.engine.inputs import digest
+from kernelbite.mutants.languages.c.compiled.files import SOURCES
 from kernelbite.mutants.project._mirror import Mirror
 from kernelbite.mutants.project.options import Build, Tests
 
@@ -54,10 +56,14 @@ def built(tests: Tests, environment: Mapping[str, str], say: Callable[[str], Non
         mirror.choose([project.root.resolve(), build.folder, here], commands)
         inside = _in_the_copy(tests, mirror)
         imports = _imports(mirror, inside.project.root)
+        sources = base / "sources"
         added = {**toolkit.environment, **environment, "PYTHONPATH": os.pathsep.join(imports)}
+        added |= {SOURCES: str(sources), "PWD": str(mirror.of(here))}  # a Makefile's $(PWD) is the variable
         with environment_with(added):
             say(f"build: {build.command}")
-            _build(build, mirror)
+            _build(build, mirror, toolkit.home)
+            own = (name for name in mirror.sources if name.startswith(mirror.prefix) and not _is_cmakes(name))
+            sources.write_bytes(b"\0".join(map(os.fsencode, own)))
             before, sys.path[:] = sys.path[:], [*imports, *sys.path]
             try:
                 with contextlib.chdir(mirror.of(here)):
@@ -111,17 +117,30 @@ def _imports(mirror: Mirror, root: Path) -> list[str]:
     return [str(mirror.base / "installed"), *theirs, *map(str, (root, root / "src") * is_package)]
 
 
-def _build(build: Build, mirror: Mirror) -> None:
+class _Run(NamedTuple):
+    status: int
+    log: str
+    compiled: bool
+    """A source of the project's was."""
+    read: set[str]
+    refused: set[str]
+    """The user's files that it tried to change."""
+
+
+def _build(build: Build, mirror: Mirror, toolkit: Path) -> None:
     mirror.update()
-    was_fresh = mirror.is_fresh
-    status, log, compiled = _run(build, mirror)
-    if status and not (was_fresh or _OF_A_COMPILER.search(log)):  # such as `mkdir build`, which works only once
+    was_fresh, run = mirror.is_fresh, _run(build, mirror, toolkit)
+    if run.status and not (was_fresh or _OF_A_COMPILER.search(run.log)):  # such as `mkdir build`, which works only once
         mirror.update(afresh=True)
-        status, log, compiled = _run(build, mirror)
-    if status >= 0:
-        compiled = mirror.finish(compiled=compiled)
-    if status:
-        raise InputError(_failure(status, log, mirror).replace(mirror.prefix, ""))
+        run = _run(build, mirror, toolkit)
+    if run.refused:
+        raise InputError(
+            f"the build tried to change your own files, and not their copy: {some(sorted(run.refused), 3)}\n"
+            "It reaches them by an absolute path or through a link. Use a relative path, or `$(CURDIR)` in a Makefile."
+        )
+    compiled = run.status >= 0 and mirror.finish(build.command, run.read, compiled=run.compiled)
+    if run.status:
+        raise InputError(_failure(run.status, run.log, mirror).replace(mirror.prefix, ""))
     if not compiled:
         raise InputError(
             f"the build compiled nothing with the nvcc that kernelbite gave it: {build.command}\n"
@@ -130,19 +149,29 @@ def _build(build: Build, mirror: Mirror) -> None:
         )
 
 
-def _run(build: Build, mirror: Mirror) -> tuple[int, str, bool]:
-    """The exit status, the output, and whether a source of the project's was compiled."""
+def _run(build: Build, mirror: Mirror, toolkit: Path) -> _Run:
     with tempfile.TemporaryDirectory(prefix="kernelbite-") as name, (mirror.base / "log").open("w+b") as log:
         ours = starting_with("kernelbite.conformance.plugin.scripts", "show_device", Path(name, "startup"))
         ours |= _PIP | {"PIP_TARGET": str(mirror.base / "installed"), record.VARIABLE: f"{name}/record"}
+        ours |= preloading(toolkit / "real" / WRITES) | {"KERNELBITE_GUARDED": _guard(mirror, Path(name).parent)}
+        ours |= {"KERNELBITE_READS": f"{name}/read", "KERNELBITE_REFUSED": f"{name}/refused"}
         ours["PWD"] = folder = str(mirror.of(build.folder))
         command = ["/bin/sh", "-c", _moved(build.command, mirror)]
         streams: dict[str, Any] = {"stdin": subprocess.DEVNULL, "stdout": log.fileno(), "stderr": log.fileno()}
         with _group_of_processes() as group:
             status = subprocess.call(command, cwd=folder, env=os.environ | ours, process_group=group, **streams)
         log.seek(0)
-        sources = record.take(Path(name, "record"))["compile"]
-        return status, log.read().decode(errors="replace"), any(not _is_cmakes(source) for source in sources)
+        compiled = not all(map(_is_cmakes, record.take(Path(name, "record"))["compile"]))
+        refused = {path.removeprefix(mirror.prefix) for path in take_paths(Path(name, "refused"))}
+        refused = {path for path in refused if not re.search(r"/(__pycache__|\.cache)\b", path)}
+        return _Run(status, log.read().decode(errors="replace"), compiled, take_paths(Path(name, "read")), refused)
+
+
+def _guard(mirror: Mirror, temporary: Path) -> str:
+    """In the words of writes.cpp. The cache or a temporary folder may lie within the user's."""
+    signs = dict.fromkeys(mirror.guarded, "-")
+    signs |= {folder.resolve(): "+" for folder in (mirror.base.parents[1], temporary)}
+    return "".join(f"{signs[folder]}{folder}\n" for folder in sorted(signs, reverse=True))
 
 
 @contextlib.contextmanager

@@ -11,10 +11,10 @@ from pathlib import Path
 from kernelbite.core.cache import is_cached_file
 from kernelbite.core.errors import InputError
 from kernelbite.core.words import some
+from kernelbite.mutants.engine.inputs import is_environment
 
 LARGEST_BYTES = 256 << 20
 TOOLS = (".git", "__pycache__", ".hypothesis", ".kernelbite", ".pytest_cache", ".mypy_cache", ".ruff_cache", ".tox")
-_SIGNS_OF_AN_ENVIRONMENT = ("pyvenv.cfg", "conda-meta")
 _IGNORED, _HIDDEN = "ignored by git", "hidden, and in no git repository"
 
 
@@ -119,10 +119,6 @@ def unpack(archive: bytes, folder: Path) -> None:
     with tarfile.open(fileobj=io.BytesIO(archive)) as files:
         files.extraction_filter = lambda entry, _: entry  # whoever sends it sends the code that is run, too
         files.extractall(folder)
-
-
-def is_environment(folder: Path) -> bool:
-    return any(os.path.lexists(folder / sign) for sign in _SIGNS_OF_AN_ENVIRONMENT)
 
 
 def _ignored_in(folder: Path) -> set[Path]:

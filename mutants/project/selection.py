@@ -16,6 +16,8 @@ from kernelbite.core.words import count, some
 from kernelbite.mutants.engine.clean_run import CleanRun, Target
 from kernelbite.mutants.engine.inputs import files_under
 from kernelbite.mutants.engine.installed import real_path
+from kernelbite.mutants.languages.c.compiled.files import built_files, kernels_defined, units_among
+from kernelbite.mutants.languages.language import label_of
 from kernelbite.mutants.languages.operators import LATER, OPERATORS
 from kernelbite.mutants.languages.snippets import snippets
 from kernelbite.mutants.model.mutant import Unmutated
@@ -115,6 +117,7 @@ class Selection:
         sites = {site for program in clean.programs.values() for site in program.unmutated}
         self.unmutated = sorted(sites, key=lambda site: (site.place, site.reason))
         self._name_unbuilt(clean)
+        self._name_unloaded(clean)
         self._name_unwrapped(clean)
         self._name_unseen(clean)
 
@@ -145,13 +148,33 @@ class Selection:
         tests, mutants, root = self._tests, self._mutants, self._tests.project.root
         if tests.project.kernel_files or mutants.only or not (tests.are_all and root.is_dir()):
             return
-        known = clean.built | set(map(real_path, clean.observations.reads.files))
+        known = clean.built | set(map(real_path, [*clean.observations.reads.files, *map(str, built_files())]))
         files = {path.resolve(): path for path in files_under(root) if _holds_kernels(path)}
         # A module is read whether or not its kernels are built.
         unknown = (real for real in files if str(real) not in (clean.built if real.suffix == ".py" else known))
         wanted = filter(tests.scope.admits, unknown)
         if names := [str(files[real].relative_to(root)) for real in wanted if self._is_judged(real)]:
             self.notes.append(f"no test builds these kernel files, so they are no part of the score: {some(names, 8)}")
+
+    def _name_unloaded(self, clean: CleanRun) -> None:
+        """A compiled kernel is seen when its program is loaded, and a template only if that has an instance."""
+        if self._mutants.only or self._mutants.kernels:
+            return
+        seen: dict[Path, set[str]] = {path: set() for unit in units_among(built_files()) for path in unit}
+        for digest, program in clean.programs.items():
+            for path in clean.files_of(digest) if program.source.is_compiled else ():
+                seen.setdefault(path, set()).update(name.partition("<")[0] for name in program.parameters)
+        unhooked = set(re.findall(r"(?m)^(?:\w+::)*(\w+)", "\n".join(clean.observations.foreign)))
+        judged = (path for path in seen if path.suffix != ".py" and self._tests.scope.admits(path))
+        names = [
+            f"{name} ({label_of(path, self._tests.project.root)})"
+            for path in filter(self._is_judged, judged)
+            for name in kernels_defined([path]) - seen[path] - unhooked
+        ]
+        if names:
+            self.notes.append(
+                f"no program that a test loads has these kernels, so they are not scored: {some(sorted(names), 8)}"
+            )
 
     def _name_unwrapped(self, clean: CleanRun) -> None:
         """A library writes the kernel around a snippet only when it is called, and until then there is no mutant."""
@@ -257,7 +280,7 @@ def _unasked(clean: CleanRun, targets: Sequence[Target]) -> set[str]:
 def _holds_kernels(path: Path) -> bool:
     if path.suffix == ".py" and os.access(path, os.R_OK):
         return bool(_TRITON_KERNEL.search(path.read_bytes()))
-    return path.suffix in (".cl", ".cu")
+    return path.suffix in (".cl", ".cu") and "CMakeFiles" not in path.parts
 
 
 def _jit_functions(text: str) -> Iterator[tuple[int, str]]:

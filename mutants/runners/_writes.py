@@ -6,9 +6,11 @@ import sys
 from pathlib import Path
 
 from kernelbite.core.cache import cache_folder
-from kernelbite.devices.nvcc.compiles import WRITES, preloading
+from kernelbite.devices.nvcc.compiles import WRITES, preloading, take_paths
 
-_LEAVES_NOTHING = re.compile(r"^/dev/(?!shm/)|^/proc/|/__pycache__|/Testing(/|$)|/\.nv(/|$)|^/dev/shm/cuda")
+_LEAVES_NOTHING = re.compile(
+    r"^/dev/(?!shm/)|^/proc/|/__pycache__|/Testing/?$|/Testing/Temporary|/\.nv(/|$)|^/dev/shm/cuda"
+)
 """Devices, and what Python, ctest and NVIDIA's driver keep for themselves."""
 
 
@@ -21,9 +23,7 @@ class Writes:
 
     def were_none(self) -> bool:
         """Since the last call. It cannot be told without our toolkit."""
-        names = set(os.fsdecode(self._list.read_bytes()).split("\0")[:-1]) if self._list.exists() else set()
-        self._list.unlink(missing_ok=True)
-        return bool(self.environment) and not any(map(self._counts, names))
+        return bool(self.environment) and not any(map(self._counts, take_paths(self._list)))
 
     def _counts(self, name: str) -> bool:
         path, builds = Path(os.path.normpath(name)), cache_folder("builds").resolve()

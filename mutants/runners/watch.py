@@ -74,6 +74,7 @@ class Watch:
         """All that has been seen so far."""
         found = self.observer.observations
         found.notes |= self.programs.notes
+        found.unhooked_code |= self.programs.unhooked_code
         found.wrapped |= self.programs.wrapped
         for kernel, settings in self.programs.settings.items():
             found.choose(kernel, settings)

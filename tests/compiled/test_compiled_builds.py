@@ -1,6 +1,9 @@
 """`--build`: where it happens, what is built again, and how a build that fails is told of."""
 
+import dataclasses
 import os
+import shlex
+import shutil
 import subprocess
 import time
 from pathlib import Path
@@ -12,9 +15,10 @@ from kernelbite.core.errors import DeviceError, InputError
 from kernelbite.devices.nvcc import _finding
 from kernelbite.devices.nvcc._arguments import CommandLine
 from kernelbite.mutants.project._mirror import Mirror
+from kernelbite.mutants.project.build import built
 
 SOURCE = """
-#include "../common/value.h"
+#include "value.h"
 extern "C" int printf(const char *, ...);
 __managed__ int got;
 __global__ void set() { got = VALUE; }
@@ -23,24 +27,23 @@ int main() { set<<<1, 1>>>(), cudaDeviceSynchronize(), printf("got %d in %s\\n",
 MAKEFILE = """
 NVCC ?= /no/toolkit/bin/nvcc
 it: it.cu
-\t$(NVCC) -rdc=true -gencode arch=compute_90,code=sm_90 "$(CURDIR)/it.cu" -o it
+\t$(NVCC) -I../common -rdc=true -gencode arch=compute_90,code=sm_90 "$(CURDIR)/it.cu" -o it
 """
 
 
 @pytest.mark.usefixtures("nvcc")
-def test_a_make_project_is_built_in_a_copy_and_again_only_when_it_changes(tree):
+def test_a_make_project_is_built_in_a_copy(tree):
     tree.write("app/it.cu", SOURCE)
     tree.write("app/Makefile", MAKEFILE)
-    header = tree.write("common/value.h", "#define VALUE 1")
+    tree.write("common/value.h", "#define VALUE 1")
     (tree.root / "app/it").write_bytes(b"\x7fELF, built by the user's own nvcc, with a .nv_fatbin")
-    arguments = ("check", "--build", "make", "--run", "./it", "--run", "stat -c 'built at %y' it")
+    arguments = ("check", "--build", "make", "--run", "./it")
     before, (status, first) = tree.state(), tree.run(*arguments, folder="app")
     assert status == 0 and f"got 1 in {tree.root}/app/it.cu" in first, first
-    assert tree.run(*arguments, folder="app") == (0, first) and tree.state() == before
-    header.write_text("#define VALUE 2")  # which the Makefile does not list
-    os.utime(header, (0, 0))
+    assert tree.state() == before
+    tree.write("app/value.h", "#define VALUE 2")  # it is found first, and the Makefile does not list it
     assert "got 2 in" in tree.run(*arguments, folder="app")[1]
-    header.write_text("#define VALUE misspelt")
+    tree.write("app/value.h", "#define VALUE misspelt")
     status, output = tree.run(*arguments, folder="app")
     assert status == 2 and f'  {tree.root}/app/it.cu(4): error: identifier "misspelt" is undefined' in output
 
@@ -68,11 +71,81 @@ def test_a_killed_run_ends_its_build_and_leaves_the_tree_as_it_was(tree, tmp_pat
     assert tree.state() == before
 
 
+@pytest.fixture
+def make(tree, nvcc, monkeypatch):
+    """Gives `out` as the tests would find it. The command only claims to have compiled."""
+    monkeypatch.chdir(tree.root)
+    for name in tree.environment.keys() & {"KERNELBITE_NVCC"}:
+        monkeypatch.setenv(name, tree.environment[name])
+
+    def run(command="make"):
+        claim = """echo '["compile", "a.cu"]' >> $KERNELBITE_RECORD"""
+        tests = dataclasses.replace(chosen(build=f"{command} && {claim}", run=["true"]), device="cuda-sim")
+        with built(tests, {}, print):
+            assert os.environ["PWD"] == str(Path.cwd()) != str(tree.root)
+            return Path("out").read_text().split()
+
+    return run
+
+
+def test_make_builds_again_whenever_something_that_it_read_has_changed(tree, make, tmp_path, monkeypatch):
+    outside, makefile = (
+        tmp_path / "outside.h",
+        "N ?= 1\n-include more.py\nout:\n\techo $(N) $$$$ | cat a.json {} - > out",
+    )
+    outside.write_text("1 ")
+    tree.write("Makefile", makefile.format(outside))
+    tree.write("a.json", "1 ")
+    first = make()
+    tree.write("test_a.py", "")
+    assert make() == first  # down to the shell's process id
+    tree.write("a.json", "2 ")
+    assert make()[:3] == ["2", "1", "1"]
+    outside.write_text("2 ")
+    assert make()[:3] == ["2", "2", "1"]
+    monkeypatch.setenv("N", "2")
+    assert make()[:3] == ["2", "2", "2"]
+    tree.write("more.py", "N = 3")
+    assert make()[:3] == ["2", "2", "3"]
+
+
+def test_cmake_is_trusted_with_sources_and_its_cache_does_not_outlive_a_new_default(tree, make):
+    if not shutil.which("cmake"):
+        pytest.skip("it needs CMake")
+    lists = """
+        cmake_minimum_required(VERSION 3.18)
+        project(p NONE)
+        string(RANDOM first)
+        set(N "{};${{first}}" CACHE STRING "")
+        file(READ a.h text)
+        file(WRITE ${{CMAKE_SOURCE_DIR}}/out "${{text}} ${{N}}")
+    """
+    tree.write("CMakeLists.txt", lists.format(1))
+    tree.write("a.h", "old")
+    _, cached = make("cmake -B build")
+    tree.write("a.h", "new")
+    assert make("cmake -B build") == ["new", cached]
+    tree.write("CMakeLists.txt", lists.format(2))
+    assert make("cmake -B build")[1].startswith("2;")
+
+
+def test_a_build_cannot_change_the_users_files_by_their_own_path_or_through_a_link(tree, make, tmp_path):
+    (tmp_path / "objects").mkdir()
+    (tree.root / "obj").symlink_to(tmp_path / "objects")
+    tree.write("sub/a", "a")
+    changes = "touch obj/a.o; cd {}; echo > new; rm -r sub; mv sub/a b; sed -i s/a/b/ sub/a; mkdir d; ln -s a l"
+    tree.write("build.sh", changes.format(shlex.quote(str(tree.root))))
+    before = tree.state()
+    with pytest.raises(InputError, match="tried to change your own files"):
+        make("sh build.sh")
+    assert tree.state() == before and not any((tmp_path / "objects").iterdir())
+
+
 def copied(tree, folder="."):
     mirror = Mirror(tree.root.parent / "cache/builds/one")
     mirror.choose([tree.root / folder], [])
     mirror.update()
-    mirror.finish(compiled=True)
+    mirror.finish("", (), compiled=True)
     return mirror.of(tree.root)
 
 

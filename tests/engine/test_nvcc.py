@@ -15,20 +15,25 @@ from kernelbite.mutants.hosts.programs import Programs
 HEADER = """
     #pragma once
     constexpr int BLOCK = 32;
-    __constant__ float offset;
+    __constant__ float offset = 0;
+    __device__ const int steps[1] = {4};
     template <class T> struct View { int size; T *data; };
-    template <class T> __device__ T shifted(T value) { return value + offset; }
+    template <class T> __device__ T shifted(T value, int step) { return step == sizeof(T) ? value + offset : T(); }
+    __device__ int count;
+    __device__ inline void twice() { if (!threadIdx.x && !blockIdx.x) count = 2; }
+    template <class T> __global__ void never_made(T *) {}
 """
 MAIN = """
     #include <cmath>
     #include "ops.cuh"
 
-    namespace {
+    namespace cuda { namespace {
     template <class T> __global__ void shift(View<T> x, T *y) {
         int i = blockIdx.x * BLOCK + threadIdx.x;
-        if (i < x.size) y[i] = shifted(x.data[i]);
+        if (i < x.size) y[i] = shifted(x.data[i], steps[blockIdx.y]);
+        twice();
     }
-    }
+    } }
     __global__ void unused(float *y) { y[0] = y[1] - y[2]; }
     template <class F> __global__ void each(F f) { f(); }
 
@@ -39,8 +44,8 @@ MAIN = """
         cudaMalloc(&x, n * 4), cudaMalloc(&y, n * 4);
         cudaMemcpy(x, host, n * 4, cudaMemcpyHostToDevice), cudaMemcpyToSymbol(offset, &one, 4);
         int blocks = (n + BLOCK - 1) / BLOCK;
-        shift<<<dim3(blocks, 1), BLOCK>>>(View<float>{n, x}, y);
-        each<<<1, 1>>>([] __device__ {});
+        cuda::shift<<<dim3(blocks, 1), BLOCK>>>(View<float>{n, x}, y);
+        each<<<1, 1>>>([] __device__ { twice(); });
         cudaMemcpy(host, y, n * 4, cudaMemcpyDeviceToHost);
         for (int i = 0; i < n; i++) if (count == 1 && fabs(host[i] - (i + 1)) > 1e-3) return 1;
     }
@@ -65,9 +70,13 @@ def only(*operators):
 
 def test_kernels_and_launches_get_the_verdicts_of_edits_made_by_hand(compiled):
     build = ("--build", "nvcc --extended-lambda main.cu -o main")
-    run = compiled.run("mutate", *build, "--run", "./main", *only("arithmetic", "constant", "grid", "launch-axes"))
+    run = compiled.run(
+        "mutate", *build, "--run", "PYTHONPATH=x ./main", *only("arithmetic", "constant", "grid", "launch-axes")
+    )
     assert {(m["file"], m["description"]): m["verdict"] for m in run.mutants} == {
         ("ops.cuh", "+ made -"): "killed",
+        ("ops.cuh", "4 made 5"): "killed",
+        ("ops.cuh", "2 made 3"): "not run",
         ("main.cu", "* made +"): "killed",
         ("main.cu", "+ made -"): "crashed",
         ("main.cu", "- made +"): "not reached",
@@ -75,6 +84,8 @@ def test_kernels_and_launches_get_the_verdicts_of_edits_made_by_hand(compiled):
         ("main.cu", "x and y of the grid swapped"): "killed",
     }, run.output
     assert "host code uses BLOCK too" in run.output and "it is made from a lambda in host code" in run.output
+    assert "offset gives a variable its size or first value" in run.output and "each uses twice too" in run.output
+    assert "never_made (ops.cuh)" in run.output and "unused (main.cu)" not in run.output
     assert "leaves the last block partly empty" in run.output and "exits 0 even if" not in run.output
     assert sorted(path.name for path in compiled.root.iterdir()) == ["main.cu", "ops.cuh"]
 

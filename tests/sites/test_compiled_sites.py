@@ -11,7 +11,9 @@ from kernelbite.devices.nvcc.compiles import Compile
 from kernelbite.mutants.hosts.nvcc._options import options_of
 from kernelbite.mutants.hosts.nvcc.building import switched_launches
 from kernelbite.mutants.languages.c.compiled import _includes
+from kernelbite.mutants.languages.c.compiled._neighbours import words_used
 from kernelbite.mutants.languages.c.compiled._slicing import Slicer
+from kernelbite.mutants.languages.c.compiled.files import kernels_defined, units_among
 from kernelbite.mutants.languages.c.compiled.launches import HostFile
 from kernelbite.mutants.languages.c.parse.tokens import Token
 
@@ -70,6 +72,31 @@ def test_what_host_code_uses_too_is_told_from_what_only_kernels_use():
     alone = "constexpr int lanes = 32; __host__ __device__ int down() {} __device__ int size() {}"
     main = "int main() { k<<<up(), T::size>>>(); }"
     assert joined(Slicer(tokens_of(shared, alone, KERNEL, main)).host_code()) == joined(tokens_of(shared, main))
+
+
+def test_a_variable_that_can_change_is_told_from_a_constant():
+    changing = "constexpr int n = 2; __constant__ float a[n]; __device__ const int *b; static __managed__ int c = 1;"
+    slicer = Slicer(tokens_of(changing, "__constant__ const int d[1] = {2 * 2}; __device__ int *const e = 0;", KERNEL))
+    assert joined(slicer.variables()) == joined(tokens_of(changing)) and slicer.constants == {"d", "e"}
+
+
+def test_what_other_sources_host_code_takes_from_a_header_is_found(tmp_path):
+    texts = {
+        "inc/ops.h": "#define LIMIT (2 * HALF)\n",
+        "test.cpp": '#include "inc/ops.h"\nTEST(A, B) { check(curve(LIMIT)); }',
+        "other.cu": "#include <ops.h>\n__global__ void __launch_bounds__(8) k() { lanes; }\n__global__ void j();",
+        "branches.cpp": '#include "ops.h"\n#if A\nvoid f() {\n#else\nvoid g() {\n#endif\ntile; }',
+        "apart.cpp": "int main() { return depth; }",
+    }
+    (tmp_path / "inc").mkdir()
+    for name, text in texts.items():
+        (tmp_path / name).write_text(text)
+    (words,) = words_used([tmp_path / "inc/ops.h"], units_among([tmp_path / name for name in texts])).values()
+    assert {"curve", "HALF", "tile"} <= words and words.isdisjoint({"lanes", "depth"})
+    assert kernels_defined([tmp_path / "other.cu"]) == {"k"}
+    shared = "constexpr int base = 1; __host__ __device__ int curve() { return base; }"
+    slicer = Slicer(tokens_of(shared, "constexpr int lanes = 32;", KERNEL))
+    assert joined(slicer.host_code(lambda _: words)) == joined(tokens_of(shared))
 
 
 @pytest.mark.parametrize(

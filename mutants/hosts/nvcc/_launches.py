@@ -16,7 +16,15 @@ from kernelbite.mutants.hosts import foreign
 from kernelbite.mutants.hosts.host import Connection
 from kernelbite.mutants.hosts.nvcc._arguments import described
 from kernelbite.mutants.hosts.nvcc._options import options_of
-from kernelbite.mutants.languages.c.compiled.files import is_inline
+from kernelbite.mutants.hosts.nvcc.building import files_of
+from kernelbite.mutants.languages.c.compiled.files import (
+    built_files,
+    is_inline,
+    kernels_defined,
+    text_of,
+    through_macros,
+    units_among,
+)
 from kernelbite.mutants.languages.c.compiled.launches import SWITCHED
 
 _LIBRARY = re.compile(r"(cub|thrust|cuda|cutlass|at|c10)::")
@@ -46,13 +54,16 @@ class _Launches:
         self._texts: dict[Unit, str] = {}
         """Of the units that are the user's."""
         self._indirect: set[str] = set()
+        self._noted: set[tuple[Unit, str]] = set()
 
     def load(self, unit: Unit) -> None:
         """A kernel counts even if no test launches it. One instance stands for a template that none does."""
         if unit.compile is None or not (text := self._text(unit.compile)):
             return
         self._texts[unit] = text
-        own = [symbol for symbol in symbols.kernels_in(unit.ptx) if not _library_of(symbol)]
+        known = self._hooks.programs.units
+        known += [files for files in _units_beside(unit.compile) if files not in known]
+        own = [symbol for symbol in symbols.kernels_in(unit.ptx) if not _library_of(unit.compile, symbol)]
         for symbol in symbols.calling_by_address(unit.ptx).intersection(own):
             own.remove(symbol)
             self._indirect.add(symbol)
@@ -84,12 +95,13 @@ class _Launches:
 
     def launch(self, call: Call) -> None:
         __tracebackhide__ = True
-        hooks, compile, library = self._hooks, call.unit.compile, _library_of(call.symbol)
+        hooks, compile, library = self._hooks, call.unit.compile, _library_of(call.unit.compile, call.symbol)
         if compile is None:
             foreign.report(f"not built by kernelbite's nvcc: {_family(call.symbol)}")
         elif library and call.unit in self._texts:
             hooks.programs.notes.add(f"kernels of {library} were left alone, with the functors that they were given")
         if compile is None or library or call.unit not in self._texts or call.symbol in self._indirect:
+            self._note_unhooked(call)
             call.run()
             return
         with hooks.lock:
@@ -103,13 +115,38 @@ class _Launches:
                 hooks.interceptor.missed(device, launch, f"{launch.kernel} is launched {how}")
                 call.run()
             else:
-                hooks.interceptor.launch(device, launch, functools.partial(_as_built, device, call))
+                hooks.interceptor.launch(device, launch, functools.partial(self._as_built, device, source, call))
+
+    def _as_built(self, device: CompiledDevice, source: Source, call: Call) -> None:
+        __tracebackhide__ = True
+        if self._hooks.programs.is_refused(source):
+            self._note_unhooked(call)
+        call.run()
+        device.finish()
+
+    def _note_unhooked(self, call: Call) -> None:
+        """An edit of a function or a constant that it shares with other kernels would change it too."""
+        if call.unit.compile is None or call.unit not in self._texts or (call.unit, call.symbol) in self._noted:
+            return
+        self._noted.add((call.unit, call.symbol))
+        compile, kernel = call.unit.compile, _family(call.symbol)
+        texts = {path: text_of(path).split("\n") for path in files_of(compile, compile.source)}
+        places = symbols.lines_of(call.unit.ptx, call.symbol)
+        files = {file: texts.get((compile.folder / file).resolve(), []) for file in {file for file, _ in places}}
+        lines = (text for file, line in places for text in files[file][line - 1 : line])
+        names = re.findall(r"operator ?(?:\(\)|[^\w\s(]+)|\w+", "\n".join(lines))
+        self._hooks.programs.unhooked_code |= dict.fromkeys(through_macros(names, list(texts)), kernel)
 
 
-def _as_built(device: CompiledDevice, call: Call) -> None:
-    __tracebackhide__ = True
-    call.run()
-    device.finish()
+def _units_beside(compile: Compile) -> list[list[Path]]:
+    """Those of `--build`, or of the extension that torch's `load` has built."""
+    listed = re.findall(r"(?m)^build .*\.o: \w*compile (.*)", text_of(compile.folder / "build.ninja"))
+    return _built_units() or [files_of(compile, compile.folder / re.sub(r"\$(.)", r"\1", name)) for name in listed]
+
+
+@functools.cache
+def _built_units() -> list[list[Path]]:
+    return units_among(built_files())
 
 
 @functools.cache
@@ -118,9 +155,19 @@ def _source(compile: Compile, text: str, symbol: str) -> Source:
     return Source("nvcc", text, options, (symbols.expression_for(symbol),))
 
 
-def _library_of(symbol: str) -> str:
-    found = _LIBRARY.match(symbols.qualified_name(symbols.expression_for(symbol)))
-    return found[1] if found else ""
+@functools.cache
+def _library_of(compile: Compile | None, symbol: str) -> str:
+    """A project may put its own kernels in a namespace such as `cuda` or `at::native`."""
+    expression = symbols.expression_for(symbol)
+    if not (found := _LIBRARY.match(symbols.qualified_name(expression))):
+        return ""
+    is_own = compile is not None and symbols.launch_name(expression).partition("<")[0] in _kernels_of(compile)
+    return "" if is_own else found[1]
+
+
+@functools.cache
+def _kernels_of(compile: Compile) -> set[str]:
+    return kernels_defined(files_of(compile, compile.source))
 
 
 def _family(symbol: str) -> str:

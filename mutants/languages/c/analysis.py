@@ -2,7 +2,7 @@
 
 import functools
 from collections import Counter, defaultdict
-from collections.abc import Collection, Container, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 
 from kernelbite.devices.device import Device
@@ -98,13 +98,13 @@ class Analysis:
         source: Source,
         expanded: Expanded,
         earlier: Mapping[object, Name],
-        hosts: Container[tuple[File, int]] = (),
+        fixed: Mapping[tuple[File, int], str] | None = None,
     ) -> None:
         """`earlier` holds the names that the tracing of earlier releases gives, if it differs.
 
-        `hosts` has the places that host code is made from too, where an edit would change more than a kernel.
+        `fixed` has the places where an edit would change more than a kernel, and why, with `{}` for their owner's name.
         """
-        self._source, self._hosts = source, hosts
+        self._source, self._fixed = source, fixed or {}
         self._dialect = DIALECTS[source.language]
         self._expanded = expanded
         tokens = self._tokens = expanded.tokens
@@ -217,7 +217,7 @@ class Analysis:
         in_code = [finder for finder in registered if not isinstance(finder, PerKernel)]
         for found in Gatherer(self._tokens, self._places, self._pass_over).gather(context, in_code, operators):
             mutant, former_id = self._namer.mutant(found)
-            if mutant.operator in operators and not self._is_the_hosts(found, mutant.function):
+            if mutant.operator in operators and not self._is_fixed(found, mutant.function):
                 self._files[mutant.place.file] = found.spelling.span.file.text
                 names = launching(frozenset(function for _, function in found.proposals))
                 self._planter.plant(mutant, former_id, names, [candidate for candidate, _ in found.proposals])
@@ -226,12 +226,12 @@ class Analysis:
             self._plant_settings(context, kernel, per_kernel, operators)
         return functions
 
-    def _is_the_hosts(self, found: Found, name: str) -> bool:
+    def _is_fixed(self, found: Found, name: str) -> bool:
         span = found.spelling.span
-        if shared := (span.file, span.start) in self._hosts:
+        if why := self._fixed.get((span.file, span.start)):
             whole = span.definition[1] if span.definition else self._tokens[found.first[1].name_token].path[0]
-            self._pass_over(whole, f"host code uses {name} too, and is not built again")
-        return shared
+            self._pass_over(whole, why.format(name))
+        return bool(why)
 
     def _plant_settings(
         self, context: Context, kernel: Function, per_kernel: Sequence[PerKernel], operators: Collection[str]

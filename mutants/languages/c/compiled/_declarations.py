@@ -30,6 +30,8 @@ class Declaration:
     """What it declares, and perhaps more."""
     side: Side
     is_function: bool = False
+    storage: Literal["", "constant", "variable"] = ""
+    """Of what lies in the device's memory for as long as the program runs."""
     members: list["Declaration"] = field(default_factory=list)
 
     def own_tokens(self) -> set[int]:
@@ -120,6 +122,9 @@ class Cutter:
             names.add(within)
         function &= not {"typedef", "using"} & {*words}
         found = Declaration(tokens, names, self._side(tokens, words, function, bool(within)), function)
+        if found.side == "device" and not (function or within or "__shared__" in words):
+            outermost = words[max((at for at, word in enumerate(words) if word == "*"), default=0) :]
+            found.storage = "constant" if "const" in outermost or "constexpr" in words else "variable"
         if body is not None and not function and "enum" not in words and (key := {*_CLASSES} & {*words}):
             name = next((word for word in words[words.index(min(key)) :] if word in names), "{")
             found.members = list(self.declarations(range(body + 1, self._partner[body]), name))

@@ -5,6 +5,7 @@ import dataclasses
 import hashlib
 import re
 from collections.abc import Collection, Iterator, Sequence
+from pathlib import Path
 from typing import cast
 
 from kernelbite.core.errors import CompileError
@@ -15,6 +16,7 @@ from kernelbite.devices.source import Source
 from kernelbite.mutants.languages.c._ids import Ids
 from kernelbite.mutants.languages.c.analysis import Analysis, tracer_for
 from kernelbite.mutants.languages.c.compiled import _includes
+from kernelbite.mutants.languages.c.compiled._neighbours import words_used
 from kernelbite.mutants.languages.c.compiled._slicing import Slicer
 from kernelbite.mutants.languages.c.compiled.files import is_inline
 from kernelbite.mutants.languages.c.compiled.launches import SWITCHED, HostFile, Launch, LaunchSite
@@ -24,6 +26,9 @@ from kernelbite.mutants.languages.c.parse.tokens import ParseError, Span, Token
 from kernelbite.mutants.languages.language import Origin
 from kernelbite.mutants.languages.program import Program, Site
 from kernelbite.mutants.model.mutant import Mutant, Unmutated
+
+_OF_THE_HOST = "host code uses {} too, and is not built again"
+_OF_A_VARIABLE = "{} gives a variable its size or first value, which the built program keeps"
 
 
 class _Compiled:
@@ -52,9 +57,25 @@ class _File:
         self._traced = self.tracer.trace(source.text, origin.hints)
         self._expanded = preprocess(source, self.tracer, device, self._traced)
         self._slicer = Slicer(self._expanded.tokens)
-        self._host = self._slicer.host_code()
-        self._written = frozenset((span.file, span.start) for token in self._host for span in token.path)
-        self.digest = hashlib.sha256(" ".join(token.text for token in self._host).encode()).hexdigest()
+        self._find_what_stays(origin.units)
+
+    def _find_what_stays(self, units: Sequence[Sequence[Path]]) -> None:
+        """Only the kernel is compiled again, so a mutant in any of this would be half of the edit."""
+        used = {self.tracer.read(path): words for path, words in words_used(self._expanded.included, units).items()}
+        host, variables = self._slicer.host_code(lambda at: used.get(at.path[0].file, ())), self._slicer.variables()
+        in_macros = [
+            (token, span)
+            for token in self._expanded.tokens
+            for span in token.path
+            if span.definition and span.definition[0] in used.get(span.file, ())
+        ]
+        self._written = frozenset((span.file, span.start) for token in host for span in token.path)
+        self._fixed = {(span.file, span.start): _OF_A_VARIABLE for token in variables for span in token.path}
+        self._fixed |= dict.fromkeys(
+            [*self._written, *((span.file, span.start) for _, span in in_macros)], _OF_THE_HOST
+        )
+        tokens = [*host, *variables, *(token for token, _ in in_macros)]
+        self.digest = hashlib.sha256(" ".join(token.text for token in tokens).encode()).hexdigest()
 
     def analysis(self) -> Analysis:
         """With the fewest headers that leave it whole."""
@@ -80,7 +101,11 @@ class _File:
         compiler.ptx(dataclasses.replace(self._source, text=text), self._architecture)
 
     def _analysis_of(self, tokens: list[Token]) -> Analysis:
-        return Analysis(self._source, dataclasses.replace(self._expanded, tokens=tokens), {}, self._written)
+        constants = sorted(self._slicer.constants.intersection(token.text for token in tokens))
+        options = [*self._expanded.options, *(compiler.CONSTANT + name for name in constants)]
+        return Analysis(
+            self._source, dataclasses.replace(self._expanded, tokens=tokens, options=options), {}, self._fixed
+        )
 
     def with_launches(self, program: Program, operators: Collection[str]) -> Program:
         sites, unmutated, files, ids = dict(program.sites), list(program.unmutated), dict(program.files), Ids()
