@@ -1,5 +1,6 @@
 """Searching for inputs that catch the mutants which the tests miss."""
 
+import dataclasses
 import hashlib
 from collections import defaultdict
 from pathlib import Path
@@ -11,7 +12,7 @@ from kernelbite.core.files import write_whole
 from kernelbite.core.words import count
 from kernelbite.mutants.engine.clean_run import CleanRun, Target
 from kernelbite.mutants.engine.installed import is_installed
-from kernelbite.mutants.engine.messages import Collected, Limits, Planting, Trial
+from kernelbite.mutants.engine.messages import Collected, Limits, Trial
 from kernelbite.mutants.engine.pool import Pool
 from kernelbite.mutants.model.report import Report
 from kernelbite.mutants.model.verdict import MISSED
@@ -71,9 +72,8 @@ class _Hunter:
         plans = [(search, checked) for checked in ways for search in self.searches(target)]
         for number, (search, checked) in enumerate(plans):
             hunt_target = HuntTarget(f"{target.mutant.id}-{number}", self._seconds / len(plans), self._folder)
-            singly = frozenset(self._clean.observations.singly)
             tests = (self._limits(search),)
-            planting = Planting(mutant=target.mutant.id, checked=checked, singly=singly)
+            planting = dataclasses.replace(self._clean.planting(None), mutant=target.mutant.id, checked=checked)
             trial = Trial(planting, tests, fresh=target.fresh, hunt=hunt_target)
             test_runs, _ = self._pool.attempt(trial, pristine=False)
             if test_runs and test_runs[-1].detects:

@@ -8,6 +8,7 @@ import warnings
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import numpy as np
 import pyopencl as cl
 from numpy.typing import NDArray
 
@@ -71,7 +72,10 @@ def _quoted(option: str) -> str:
 def _bound(kernel: Any, launch: Launch) -> Any:
     setattr(kernel, SOURCE, None)
     for index, argument in enumerate(launch.args):
-        kernel.set_arg(index, argument.handle if isinstance(argument, Memory) else argument)
+        if isinstance(argument, np.generic):
+            private_api.set_number(kernel, index, argument)
+        else:
+            kernel.set_arg(index, argument.handle if isinstance(argument, Memory) else argument)
     return kernel
 
 

@@ -109,7 +109,7 @@ class CleanRun:
         """With no target, nothing is planted."""
         seen = self.observations
         faults = frozenset(finding for _, finding in seen.faults)
-        bare = Planting(mutant="", singly=frozenset(seen.singly), faults=faults)
+        bare = Planting(mutant="", singly=frozenset(seen.singly), inlined=frozenset(seen.inlined), faults=faults)
         return replace(bare, mutant=target.mutant.id, patch=target.patch, key=target.key) if target else bare
 
     def targets(self) -> dict[str, Target]:

@@ -203,6 +203,8 @@ class Observations:
     """Programs on a device that a stray or hung kernel can take down."""
     singly: set[str] = field(default_factory=set)
     """Programs whose switched form cannot be trusted."""
+    inlined: set[str] = field(default_factory=set)
+    """Programs whose switched form can be trusted only with its functions inlined."""
     unfaithful: dict[tuple[str, str], str] = field(default_factory=dict)
     """Why no form of a kernel can be trusted, by program digest and kernel."""
     refused: dict[tuple[str, str], str] = field(default_factory=dict)
@@ -247,6 +249,7 @@ class Observations:
             older=self.older & digests,
             unguarded=self.unguarded & digests,
             singly=self.singly & digests,
+            inlined=self.inlined & digests,
             unfaithful={key: why for key, why in self.unfaithful.items() if key[0] in digests},
             unsteady=self.unsteady & digests,
             fixtures_launch=self.fixtures_launch,
@@ -262,6 +265,7 @@ class Observations:
         self.older |= other.older
         self.unguarded |= other.unguarded
         self.singly |= other.singly
+        self.inlined |= other.inlined
         self.unfaithful |= other.unfaithful
         self.refused |= other.refused
         for kernel, settings in other.settings.items():
@@ -340,6 +344,7 @@ class Planting:
     poisoned: bool = True
     """Off, guard bands hold zeros, as the memory around a buffer often does."""
     singly: frozenset[str] = frozenset()
+    inlined: frozenset[str] = frozenset()
     faults: frozenset[str] = frozenset()
     """What guard bands say of the unmutated kernels, and so is no mutant's doing."""
     asked: object = None

@@ -1,7 +1,7 @@
 """Launching an instrumented program, with the state words that the caller's own launch knows nothing of."""
 
 import dataclasses
-from collections.abc import Callable
+from collections.abc import Callable, Set
 from typing import Protocol
 
 import numpy as np
@@ -37,12 +37,16 @@ class Interrupted(BaseException):
 class Launcher:
     def __init__(self, clock: Clock) -> None:
         self._clock = clock
-        self._variants: dict[tuple[str, bool, str | None, bool], Source] = {}
+        self._variants: dict[tuple[str, bool, str | None, bool, bool], Source] = {}
         self._compiled: set[object] = set()
+        self.inlined: Set[str] = frozenset()
+        """The programs whose switched form is that of `Program.inlined`."""
 
     def variant(self, program: Program, *, switched: bool, mutant: str | None = None, record: bool = False) -> Source:
-        key = (program.source.digest, switched, mutant, record)
+        inlined = switched and program.source.digest in self.inlined
+        key = (program.source.digest, switched, mutant, record, inlined)
         if key not in self._variants:
+            program = (inlined and program.inlined()) or program
             self._variants[key] = program.switched(record=record) if switched else program.single(mutant, record=record)
         return self._variants[key]
 

@@ -127,6 +127,11 @@ class Observer:
             return None
         if words[state.ECHO] != _CANARY + 1:
             self._distrust(launch, "the canary did not come back")
+        elif not same and launch.source.digest not in self._launcher.inlined and program.inlined():
+            # PoCL can lose a private variable whose address goes to a function that is not inlined.
+            self.observations.inlined.add(launch.source.digest)
+            self._launcher.inlined = self.observations.inlined
+            return self._switched(device, launch, program, shots)
         elif not same:
             self._distrust(launch, "its output changes behind the switch")
         return None if launch.source.digest in self.observations.singly else words

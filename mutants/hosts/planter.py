@@ -27,7 +27,7 @@ from kernelbite.mutants.languages.state import Words
 from kernelbite.mutants.safety.screen import Log, NoChecker, Screen, checker_for
 
 _WHOLE_KERNEL = ("fmad", "fast-math")
-_OF_A_REPLAY = ("mutant", "nudge", "measured", "poisoned", "singly", "faults")
+_OF_A_REPLAY = ("mutant", "nudge", "measured", "poisoned", "singly", "inlined", "faults")
 
 
 @dataclass(frozen=True)
@@ -76,7 +76,7 @@ class Planter:
     def begin(self, planting: Planting, limits: Limits) -> None:
         """Get ready for one test."""
         self._planting = dataclasses.replace(planting, checked=False, measured=False) if limits.prepares else planting
-        self._limits = limits
+        self._limits, self._launcher.inlined = limits, planting.inlined
         self.seen = Seen()
         self._reaching: list[Recorded] | None = None
 

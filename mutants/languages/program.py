@@ -81,6 +81,10 @@ class Program(abc.ABC):
         """Its launches are plain data that any worker can do again, and all that they do is in their buffers."""
         return False
 
+    def inlined(self) -> "Program | None":
+        """If its switched form saves compiling by calling what the original inlines, a program that does not."""
+        return None
+
     def definitions(self) -> tuple[tuple[Path, int], ...]:
         """If it is made of single functions of Python files, the resolved file and the line of each `def`."""
         return ()

@@ -187,3 +187,9 @@ def test_a_cupy_module_with_templates_and_constants(bare, device):
     assert set(run.verdicts("bounds").values()) == {"crashed"}
     assert {mutant["file"] for mutant in run.mutants} == {"test_it.py"}
     assert "singly" not in run.output
+
+
+def test_a_kernel_that_pocl_miscompiles_unless_it_is_inlined_still_gets_a_switch(bare):
+    selection = ("-k", "TestSoftmax and test_gradient", "--operator", "arithmetic", "--operator", "statement")
+    run = bare.run("mutate", *selection, "--launched-only", "--sample", 2)
+    assert set(run.verdicts().values()) == {"killed"} and "singly" not in run.output, run.output

@@ -44,6 +44,10 @@ class CProgram(Program):
         text = rendering.Writer(self.rewrite, wired=True, switched=True, record=record).write().text()
         return self._source(rendering.preamble(self.rewrite, changes, record=record) + text, Change())
 
+    def inlined(self) -> Program | None:
+        rewrite = dataclasses.replace(self.rewrite, wiring=dataclasses.replace(self.rewrite.wiring, outlined={}))
+        return dataclasses.replace(self, rewrite=rewrite) if self.rewrite.wiring.outlined else None
+
     def single(self, mutant_id: str | None, *, record: bool = False) -> Source:
         change = self._change(mutant_id)
         text = rendering.Writer(self.rewrite, wired=True, record=record).write(change.edits).text()
