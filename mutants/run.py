@@ -139,6 +139,7 @@ def _run_affected(
     # With no mutant to try, the run is green only if all of the tests are.
     runner.run(record.launching(affected.files, but=adopted) if wanted else runner.tests)
     clean = runner.finish()
+    record.doubt_if_touched(clean)
     if affected.why_all:
         clean.observations.notes.add(f"since {changes.ref}, {affected.why_all}, which can affect any mutant")
     return dataclasses.replace(clean, affected=affected.files)

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from kernelbite.core import cache
 from kernelbite.core.errors import DeviceError, InputError
-from kernelbite.core.memory import available_memory
+from kernelbite.core.memory import available_memory, new_memory_untouched
 from kernelbite.devices import driver_threads
 from kernelbite.devices.device import OWNER, SOURCE, Device, Kind, Launch, Memory, compile_error, owner_of
 from kernelbite.devices.opencl import _pocl as pocl
@@ -141,7 +141,9 @@ class OpenCLDevice(Device):
 
         # The option gives PoCL a cache entry of its own, holding only the code that suits every launch shape.
         program = self.compile(dataclasses.replace(source, options=(*source.options, "-DKB_COMPARED")))
-        return code_in(program, self.binary(program), self.queue.device, source, kernels)
+        with new_memory_untouched():  # PoCL takes hundreds of megabytes to learn a binary's size
+            binary = self.binary(program)
+        return code_in(program, binary, self.queue.device, source, kernels)
 
     def guarded(self, launch: Launch, findings: list[str], fill: int) -> contextlib.AbstractContextManager[Launch]:
         if self.kind != "cpu":

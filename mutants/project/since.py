@@ -108,12 +108,15 @@ class LaunchRecord:
         self._stamps = now if is_sure else {}
         cache.store(_SECTION, self._key, json.dumps(stored if is_sure else {}).encode())
 
+    def doubt_if_touched(self, clean: CleanRun) -> None:
+        """Tests that ran after `learn` may have met another version of a file than the one that it stamped."""
+        if self._inputs_of(clean).touched_since(self._began, but=clean.written):
+            self._stamps = {}
+
     def evidence(self, clean: CleanRun) -> dict[str, str]:
         """For each test, the state of its module and its kernel files, which alone can change within a generation."""
-        if not self._stamps or self._inputs_of(clean).touched_since(self._began, but=clean.written):
-            return {}
         files = {test: self._files_of(test) for test in self._free(clean)}
-        known = {test: names for test, names in files.items() if all(name in self._stamps for name in names)}
+        known = {test: names for test, names in files.items() if names and all(name in self._stamps for name in names)}
         return {test: " ".join(map(self._stamps.__getitem__, names)) for test, names in known.items()}
 
     def _free(self, clean: CleanRun) -> dict[str, list[str]]:

@@ -1,7 +1,5 @@
 """Seeing what pyopencl builds. The user's program is built as it is."""
 
-import contextlib
-import ctypes
 import functools
 import inspect
 import re
@@ -12,6 +10,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import pyopencl as cl
 
 from kernelbite.core.imports import when_imported
+from kernelbite.core.memory import zero_new_memory
 from kernelbite.devices.device import SOURCE
 from kernelbite.devices.opencl import private_api
 from kernelbite.devices.source import Source
@@ -30,7 +29,6 @@ _SNIPPET = re.compile(r"operation|preamble|neutral|output_statement|\w+_expr")
 _OPTION = re.compile(r"""(?:"[^"]*"|'(?:\\.|[^'\\])'|\S)+""")
 """Quotes stay as they are: what they mean is for the driver to say."""
 _BUILDS_KEPT = 64
-_M_PERTURB = -6
 
 
 class _Built(NamedTuple):
@@ -83,7 +81,8 @@ def _hook_build(hooks: Connection) -> None:
             else:
                 _built.pop(self.int_ptr, None)
             return self
-        _zero_new_memory()
+        # A new buffer on a CPU often holds the last run's right answer, which would hide a mutant that drops a store.
+        zero_new_memory()
         context = private_api.context_of(self)
         given = private_api.full_options(context, options)
         source = Source("opencl", text, tuple(_OPTION.findall(given)))
@@ -134,10 +133,3 @@ def _text_of(program: Any) -> str:
         return str(program.get_info(cl.program_info.SOURCE))
     except cl.Error:  # how some drivers say that there is none
         return ""
-
-
-@functools.cache
-def _zero_new_memory() -> None:
-    """A new buffer on a CPU often holds the last run's right answer, which would hide a mutant that drops a store."""
-    with contextlib.suppress(AttributeError):  # only glibc has this
-        ctypes.CDLL(None).mallopt(_M_PERTURB, 0xFF)
