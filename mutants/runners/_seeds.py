@@ -16,7 +16,14 @@ import numpy as np
 from kernelbite.core.imports import when_imported
 
 _WORDS = "the seeded generator of {}"
-_SEEDERS = ("random.seed", "numpy.random.seed", "torch.manual_seed", "torch.random.manual_seed", "cupy.random.seed")
+_SEEDERS = {
+    "random": ("seed",),
+    "numpy": ("random.seed",),
+    "torch": ("manual_seed", "random.manual_seed"),
+    "torch.cuda": ("manual_seed", "manual_seed_all", "random.manual_seed", "random.manual_seed_all"),
+    "cupy": ("random.seed",),
+}
+"""By generator."""
 
 _entropy = random.Random(0)
 _number = 0
@@ -39,7 +46,7 @@ def install(is_projects: Callable[[FrameType | None], bool]) -> None:
 
     def watch(name: str, path: str) -> None:
         holder, _, function = f"{name}.{path}".rpartition(".")
-        module: Any = functools.reduce(getattr, holder.split(".")[1:], sys.modules[name])
+        module: Any = functools.reduce(getattr, holder.split(".")[1:], sys.modules[name.partition(".")[0]])
         original = getattr(module, function)
 
         @functools.wraps(original)
@@ -53,16 +60,17 @@ def install(is_projects: Callable[[FrameType | None], bool]) -> None:
 
         setattr(module, function, watched)
 
-    def meet(name: str, path: str) -> None:
+    def meet(name: str) -> None:
         """A test may be the first to import it."""
-        with contextlib.suppress(AttributeError):
-            watch(name, path)
+        for path in _SEEDERS[name]:
+            with contextlib.suppress(AttributeError):
+                watch(name, path)
         _seed_arrays()
 
     random.Random.seed = seeded  # type: ignore[method-assign]
     vars(np.random.bit_generator)["randbits"] = _entropy.getrandbits
-    for name, _, path in (seeder.partition(".") for seeder in _SEEDERS):
-        when_imported(name, functools.partial(meet, name, path))
+    for name in _SEEDERS:
+        when_imported(name.partition(".")[0], functools.partial(meet, name))
     _seed("collection")
 
 
@@ -106,16 +114,16 @@ def _state(library: str) -> object:
     states: dict[str, Callable[[], object]] = {
         "random": lambda: hash(random.getstate()[1]),
         "numpy": lambda: np.random.get_state(legacy=False),
-        "torch": _state_of_torch,
+        "torch": lambda: (sys.modules["torch"].get_rng_state().numpy(), _draws_on_gpus()),
+        "torch.cuda": _draws_on_gpus,
         "cupy": lambda: os.urandom(8),  # its state cannot be read, and so counts as changed
     }
     return states[library]()
 
 
-def _state_of_torch() -> object:
+def _draws_on_gpus() -> object:
     """A tensor on a GPU is drawn from that GPU's own generator. There are none until CUDA has started."""
-    torch = sys.modules["torch"]
-    return torch.get_rng_state().numpy(), sum(one.get_offset() for one in torch.cuda.default_generators)
+    return sum(one.get_offset() for one in sys.modules["torch"].cuda.default_generators)
 
 
 def _seed(name: str) -> None:
@@ -131,7 +139,7 @@ def _seed(name: str) -> None:
 
 def _seed_arrays() -> None:
     if (torch := sys.modules.get("torch")) and _is_ours("torch"):
-        torch.manual_seed(_number)
+        (torch if _is_ours("torch.cuda") else torch.default_generator).manual_seed(_number)
     if (cupy := sys.modules.get("cupy")) and hasattr(cupy, "random") and _is_ours("cupy"):
         # Seeding CuPy builds a generator on the GPU. It reads this variable once a test asks for one.
         os.environ["CUPY_SEED"] = str(_number)

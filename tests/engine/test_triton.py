@@ -208,7 +208,10 @@ import pytest
 import torch
 from beyond import asserts, prints, table
 
+torch.cuda.manual_seed(7)
+
 def test_table():
+    assert torch.cuda.initial_seed() == 7 != torch.initial_seed()
     x, y = torch.full((1,), 2.0, device="cuda"), torch.zeros(1, device="cuda")
     table[1,](torch.tensor([y.data_ptr()], device="cuda"), x)
     assert y.item() == 6
