@@ -10,7 +10,8 @@ from kernelbite.mutants.languages.program import Program
 
 def is_equivalent(program: Program, mutant: str, spec: str) -> bool:
     def code(planted: str | None, kernels: frozenset[str]) -> object:
-        return _code(program.bare(planted, kernels), spec, kernels, by_library=not program.source.portable)
+        make = _code if planted else _code_of_an_original
+        return make(program.bare(planted, kernels), spec, kernels, by_library=not program.source.portable)
 
     first, *others = sorted(program.sites[mutant].kernels)
     try:
@@ -21,6 +22,8 @@ def is_equivalent(program: Program, mutant: str, spec: str) -> bool:
         return False
 
 
-@functools.lru_cache(maxsize=64)
 def _code(source: Source, spec: str, kernels: frozenset[str], *, by_library: bool) -> object:
     return compiler_of(source, spec).machine_code(source, kernels, by_library=by_library)
+
+
+_code_of_an_original = functools.lru_cache(maxsize=64)(_code)

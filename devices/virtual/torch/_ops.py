@@ -152,7 +152,7 @@ class _Loan:
         for tensor in self._written:
             view = self._views[id(tensor)]
             if view.shape != tensor.shape or view.stride() != tensor.stride():  # an `out` that was resized
-                values = view.clone()
+                values = view.clone() if view.data_ptr() == tensor.data_ptr() else view  # it has moved if it grew
                 tensor.resize_(view.shape).as_strided_(view.shape, values.stride())
                 _native.on_host(tensor).copy_(values)
             _native.mark_written(tensor)

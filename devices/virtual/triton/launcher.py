@@ -1,6 +1,7 @@
 """From the arguments of a compiled Triton kernel to a launch on the simulator."""
 
 import functools
+import importlib
 import math
 import operator
 import os
@@ -10,7 +11,6 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 from triton.runtime import _allocation
 from triton.runtime.errors import OutOfResources
@@ -24,7 +24,7 @@ from kernelbite.devices.virtual.refusal import refusal
 STEPS = "KERNELBITE_SIM_STEPS"
 
 _USUAL_STEPS = "2000"
-_FLOATS = {"fp16": np.float16, "bf16": ml_dtypes.bfloat16, "fp32": np.float32, "f32": np.float32, "fp64": np.float64}
+_FLOATS = {"fp16": np.float16, "bf16": "bfloat16", "fp32": np.float32, "f32": np.float32, "fp64": np.float64}
 _ASSEMBLY = re.compile(r"(?<=// begin inline asm\n).*?(?=// end inline asm)", re.DOTALL)
 _LINE = re.compile(r"^\s*\.loc\s.*\n", re.MULTILINE)
 _WORD = struct.Struct("<Q")
@@ -126,6 +126,8 @@ def _flattened(name: str, kind: Any, value: Any) -> Iterator[tuple[str, str, Any
 def _packed(number: int, kind: str, value: Any) -> bytes:
     __tracebackhide__ = True
     if kind in _FLOATS:
+        if kind == "bf16":
+            importlib.import_module("ml_dtypes")  # which gives NumPy that name, and takes most of a second
         with np.errstate(over="ignore"):
             return np.array(float(value), _FLOATS[kind]).tobytes()
     if not kind.startswith("*") or isinstance(value, int):
