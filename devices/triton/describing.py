@@ -2,16 +2,18 @@
 
 import ast
 import collections
+import copy
 import importlib
 import inspect
 import pkgutil
 import re
 from collections.abc import Callable, Iterator, Sequence
-from types import ModuleType
+from types import CodeType, ModuleType
 from typing import Any
 
 import triton
 import triton.language as tl
+from triton.runtime.jit import ConstexprFunction, get_full_name
 
 from kernelbite.core.errors import CompileError
 from kernelbite.devices.triton.specialisation import Function, Specialisation, Value
@@ -29,7 +31,7 @@ _objects: dict[Value, object] = {}
 
 def describe(compiled: Any, is_mutable: Callable[[Any], bool]) -> Specialisation:
     """That of a `CompiledKernel`. `is_mutable` is asked of each function."""
-    source, describer = compiled.src, _Describer(compiled.src.fn)
+    source, describer = compiled.src, _Describer(compiled.src.fn, compiled.asm.get("source", ""))
     options = {name: value for name, value in compiled.metadata._asdict().items() if name in _OPTIONS}
     if asked := _WARPS.search(compiled.asm.get("ttgir", "")):  # the metadata counts the warps that Triton adds
         options["num_warps"] = int(asked[1])
@@ -61,12 +63,29 @@ def object_of(value: Value, functions: Sequence[object]) -> Any:
             return functions[index]
         case ("module", name):
             return importlib.import_module(name)
+        case ("chooser", inner, helpers):
+            return _choosing(object_of(inner, functions), dict(helpers), functions)
     if value in _objects:
         return _objects[value]
     try:
         return pkgutil.resolve_name(f"{value[1]}:{value[2]}")
     except (ImportError, AttributeError, ValueError):
         raise CompileError(f"{value[2]} exists only in the process that launched the kernel") from None
+
+
+def _choosing(original: Any, helpers: dict[Value, Value], functions: Sequence[object]) -> Any:
+    """A `constexpr_function` that gives our form of each helper that `original` gives."""
+
+    def swapped(result: Any) -> Any:
+        if isinstance(result, tuple):
+            return tuple_of(list(map(swapped, result)), getattr(result, "_fields", ()))
+        known = isinstance(result, triton.JITFunction) and helpers.get(_identity(result))
+        return object_of(known, functions) if known else result
+
+    chooser = copy.copy(original)
+    chooser.hash = original.cache_key
+    chooser.fn = lambda *args, **kwargs: swapped(original.fn(*args, **kwargs))
+    return chooser
 
 
 def tuple_of(members: Sequence[object], fields: Sequence[str]) -> tuple[object, ...]:
@@ -79,8 +98,8 @@ def is_tritons(module: str) -> bool:
 
 
 class _Describer:
-    def __init__(self, kernel: Any) -> None:
-        self._found = [kernel]
+    def __init__(self, kernel: Any, first_ir: str = "") -> None:
+        self._found, self._first_ir = [kernel], first_ir
 
     def functions(self, is_mutable: Callable[[Any], bool]) -> tuple[Function, ...]:
         # The list grows as the functions in it are read.
@@ -101,10 +120,10 @@ class _Describer:
             if not any(value is known for known in self._found):
                 self._found.append(value)
             return "function", [value is known for known in self._found].index(True)
-        name = getattr(value, "__qualname__", None) or re.sub(" at 0x[0-9a-f]+", "", repr(value))
-        module = getattr(value, "__module__", None) or ""
-        described = "object", module, name, "" if is_tritons(module) else getattr(value, "cache_key", "")
-        _objects[described] = value
+        _objects[described := _identity(value)] = value
+        in_reach = _helpers_of(value) if isinstance(value, ConstexprFunction) else ()
+        if compiled := [one for one in in_reach if f"{get_full_name(one)}__" in self._first_ir]:
+            return "chooser", described, tuple((_identity(one), self.value(one)) for one in compiled)
         return described
 
     def _function(self, function: Any, mutable: bool) -> Function:
@@ -114,6 +133,38 @@ class _Describer:
         return Function(
             function.__name__, function.src, file, line, tuple(names.items()), bool(function.noinline), mutable
         )
+
+
+def _identity(value: Any) -> Value:
+    name = getattr(value, "__qualname__", None) or re.sub(" at 0x[0-9a-f]+", "", repr(value))
+    module = getattr(value, "__module__", None) or ""
+    return "object", module, name, "" if is_tritons(module) else getattr(value, "cache_key", "")
+
+
+def _helpers_of(chooser: Any) -> list[Any]:
+    """The user's `triton.jit` functions that a `constexpr_function` names, be it in a module or through another."""
+    found: dict[tuple[object, ...], Any] = {}
+
+    def visit(value: Any, names: Sequence[str]) -> None:
+        module = value.__name__ if isinstance(value, ModuleType) else getattr(value, "__module__", "")
+        key = id(value), *(names if isinstance(value, ModuleType) else ())
+        if key in found or is_tritons(str(module)):
+            return
+        found[key] = value
+        if isinstance(value, ConstexprFunction):
+            names, scope = _names_in(value.fn.__code__), value.get_capture_scope()
+        else:
+            scope = vars(value) if isinstance(value, ModuleType) else {}
+        for name in filter(scope.__contains__, names):
+            visit(scope[name], names)
+
+    visit(chooser, ())
+    return [value for value in found.values() if isinstance(value, triton.JITFunction)]
+
+
+def _names_in(code: CodeType) -> list[str]:
+    inner = (name for constant in code.co_consts if isinstance(constant, CodeType) for name in _names_in(constant))
+    return [*code.co_names, *code.co_freevars, *inner]
 
 
 def _globals_of(function: Any) -> Iterator[tuple[str, object]]:

@@ -18,6 +18,7 @@ Value = tuple[Any, ...]
     ("literal", its repr)            ("constexpr", value)             ("tuple", values, the names of its fields)
     ("dtype", its name)              ("module", its name)             ("function", its place among the functions)
     ("object", module, name, what tells it from its namesakes)
+    ("chooser", the object of a `constexpr_function`, the helpers that it gives: each as an object and as a function)
 """
 Path = tuple[int, ...]
 """Of an argument: its position, and then that in each tuple which holds it."""
@@ -85,7 +86,7 @@ class Specialisation:
 
 def _has_a_name(value: Value) -> bool:
     match value:
-        case ("constexpr", inner):
+        case ("constexpr", inner) | ("chooser", inner, _):
             return _has_a_name(inner)
         case ("tuple", members, _):
             return all(map(_has_a_name, members))

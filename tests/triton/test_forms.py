@@ -26,7 +26,7 @@ KINDS = {"float32": "*fp32", "float64": "*fp64", "bfloat16": "*bf16", "int32": "
 class Kernel:
     """`k` of a module's text, compiled as `triton.compile` is asked to."""
 
-    def __init__(self, folder, text, *arrays, operators=OPERATORS.names, **constants):
+    def __init__(self, folder, text, *arrays, operators=OPERATORS.names, compiled=False, **constants):
         from kernelbite.devices.triton.describing import describe
 
         path = folder / "kernel.py"
@@ -36,8 +36,9 @@ class Kernel:
         signature = dict(zip(module.k.arg_names, [KINDS[array.dtype.name] for array in arrays], strict=False))
         values = {name: vars(module).get(value, value) for name, value in constants.items()}
         source = triton.compiler.ASTSource(module.k, signature | dict.fromkeys(constants, "constexpr"), values)
-        metadata = SimpleNamespace(_asdict=lambda: {"num_warps": 1})
-        self.source = describe(SimpleNamespace(src=source, metadata=metadata, asm={}), lambda _: True).source
+        metadata = SimpleNamespace(_asdict=lambda: {"num_warps": 1, "enable_fp_fusion": True})
+        asm = triton.compile(source, triton.backends.compiler.GPUTarget("cuda", 80, 32)).asm if compiled else {}
+        self.source = describe(SimpleNamespace(src=source, metadata=metadata, asm=asm), lambda _: True).source
         self.device, self._constants = checkers_for(self.source)[0].checker(self.source)[0], [None] * len(constants)
         self.program = LANGUAGES["triton"].analyse(self.source, self.device, Origin(folder), operators=operators)
 
@@ -291,3 +292,50 @@ def k(x, MODE: tl.constexpr):
         result = kernel.run(kernel.program.single(kernel.site("+ made -").mutant.id), x)[0].item()
         found.append((result, len(list((tmp_path / "cache").glob("*/lowered.json")))))
     assert found == [(2046, 1), (2046, 1), (2045, 2)]
+
+
+def test_a_helper_is_mutated_where_a_constexpr_function_gives_it_or_a_constant_does(tmp_path):
+    text = """
+@triton.jit
+def more(v):
+    return v + 1
+@triton.jit
+def less(v):
+    return v - 20
+@triton.jit
+def never(v):
+    return v + 300
+@triton.jit
+def given(v):
+    return v + 4000
+
+@triton.constexpr_function
+def inner():
+    return less
+@triton.constexpr_function
+def pick(name):
+    return {"more": more, "never": never}[name] if name else inner()
+
+@triton.jit
+def k(x, F: tl.constexpr):
+    tl.store(x, F(given(less(pick("")(pick("more")(tl.load(x)))))))
+"""
+    kernel = Kernel(tmp_path, text, x := np.int32([0]), operators=["arithmetic"], compiled=True, F="given")
+    forms = {site.mutant.function: kernel.program.single(mutant) for mutant, site in kernel.program.sites.items()}
+    found = {function: kernel.run(form, x)[0].item() for function, form in forms.items()}
+    assert found == {"more": -1 - 40 + 8000, "less": 1 + 40 + 8000, "given": 1 - 40 - 8000}
+
+
+def test_no_switch_parts_a_product_from_the_sum_that_takes_it_unrounded(tmp_path):
+    text = """
+@triton.jit
+def k(x):
+    v = tl.load(x)
+    square = v * v
+    one = tl.sum(tl.load(x + tl.arange(1, 3)) + 0.5)
+    rest = square - one
+    tl.store(x, rest)
+"""
+    kernel = Kernel(tmp_path, text, x := np.float32([1 + 2**-13, 0, 0]), operators=["arithmetic"])
+    assert kernel.run(kernel.program.switched(record=True), x)[0][0] == 2**-12 + 2**-26
+    assert [site.mutant.description for site in kernel.program.sites.values() if site.number] == ["- made +"]

@@ -19,7 +19,7 @@ from kernelbite.mutants.languages.language import Origin, label_of
 from kernelbite.mutants.languages.operators import OPERATORS, finders
 from kernelbite.mutants.languages.program import Parameter, Site
 from kernelbite.mutants.languages.triton._writing import Edit, choices, is_loop, stretches
-from kernelbite.mutants.languages.triton.flow import Flow, assigned, is_pure
+from kernelbite.mutants.languages.triton.flow import Flow, assigned, functions_in, is_pure
 from kernelbite.mutants.languages.triton.function import Change, Function, parse
 from kernelbite.mutants.languages.triton.program import FUSION, TritonProgram
 from kernelbite.mutants.model.mutant import Mutant, Place, Unmutated
@@ -65,7 +65,7 @@ class _Triton:
         given = Specialisation.of(source)
         files = tuple(_find(function, origin.root) for function in given.functions)
         pointers = frozenset(name.partition("[")[0] for name, kind in given.leaves if kind.startswith(("*", "tensor")))
-        kernel = _read(given.functions, files, pointers)
+        kernel = _read(given.functions, files, pointers, frozenset(functions_in(given.constants)))
         everything = (*kernel.found, *kernel.contraction(dict(given.options).get(FUSION, True)))
         found = [one for one in everything if one.site.mutant.operator in operators]
         own = [file for file, function in zip(files, given.functions, strict=True) if function.mutable]
@@ -95,9 +95,11 @@ LANGUAGE = _Triton()
 class _Kernel:
     """What is the same in its specialisations."""
 
-    def __init__(self, functions: tuple[Given, ...], files: tuple[_File, ...], pointers: frozenset[str]) -> None:
+    def __init__(
+        self, functions: tuple[Given, ...], files: tuple[_File, ...], pointers: frozenset[str], handed: frozenset[int]
+    ) -> None:
         self._files = files
-        self.flow = flow = Flow(list(map(_function, functions, files)), pointers)
+        self.flow = flow = Flow(list(map(_function, functions, files)), pointers, handed)
         self._probes: dict[ast.AST, int] = {}
         self.first_probes: dict[int, int] = {}
         self.probe_count = 0
@@ -131,12 +133,14 @@ class _Kernel:
 
     def _sites(self, index: int) -> Iterator[_Found]:
         function, seen = self.flow.functions[index], set()
+        unswitched = set(_within_fusions(function, self.flow))
         changes: list[Change] = [change for finder in finders("triton") for change in finder(function, self.flow)]
         for change in sorted(changes, key=lambda change: OPERATORS.names.index(change.operator)):
             if (key := (change.start, change.end, change.planted)) not in seen:
                 seen.add(key)
                 site = self._site(index, change)
                 switchable = not site.risky and index in self.first_probes and _is_switchable(function, change)
+                switchable = switchable and function.statement(change.node) not in unswitched
                 yield _Found(site, Edit(index, *key), switchable)
 
     def _site(self, index: int, change: Change) -> Site:
@@ -174,21 +178,38 @@ def _is_switchable(function: Function, change: Change) -> bool:
             return True
         case ast.Assign([ast.Name()]) | ast.AugAssign(ast.Name()) | ast.Return():
             # The original is computed whichever mutant is on.
-            computes = all(is_pure(call) or call.name == "load" for call in function.calls(statement))
-            return computes and not _is_fused(function, statement)
+            return all(is_pure(call) or call.name == "load" for call in function.calls(statement))
     return False
 
 
-def _is_fused(function: Function, statement: ast.stmt) -> bool:
-    """It leaves a product that a later sum may take in unrounded, which a switch between the two would prevent."""
-    result = statement if isinstance(statement, ast.AugAssign) else vars(statement)["value"]
-    if not isinstance(getattr(result, "op", None), ast.Mult):
-        return False
-    names = assigned(statement)
-    uses = (node for node in function.nodes[function.nodes.index(statement) :] if getattr(node, "id", None) in names)
-    users = [function.parents[node] for node in uses if node not in ast.walk(statement)]
-    sums = (function.call(user).name == "sum" for user in users if isinstance(user, ast.Call))
-    return not names or any(sums) or any(isinstance(getattr(user, "op", None), ast.Add | ast.Sub) for user in users)
+def _within_fusions(function: Function, flow: Flow) -> Iterator[ast.stmt]:
+    """Each that leaves a product which a later sum may take in unrounded, and those between the two.
+
+    The compiler fuses only within a run of instructions with no branch, and a switch would end that.
+    """
+    statements = [node for node in function.nodes if isinstance(node, ast.stmt)]
+    for at, statement in enumerate(statements):
+        result = statement if isinstance(statement, ast.AugAssign) else vars(statement).get("value")
+        if not isinstance(getattr(result, "op", None), ast.Mult):
+            continue
+        names, later = assigned(statement), statements[at + 1 :]
+        uses = (node for node in function.nodes if isinstance(node, ast.Name) and node.id in names)
+        sums = {function.statement(use) for use in uses if _is_a_sum(function, function.parents[use])} & set(later)
+        if sums or not names:
+            yield statement
+        if flow.is_value(statement):
+            near = [later.index(one) for one in sums if _loops(function, one) == _loops(function, statement)]
+            yield from later[: max(near, default=0)]
+
+
+def _is_a_sum(function: Function, node: ast.AST) -> bool:
+    if isinstance(node, ast.Call):
+        return function.call(node).name == "sum"
+    return isinstance(getattr(node, "op", None), ast.Add | ast.Sub)
+
+
+def _loops(function: Function, node: ast.AST) -> list[ast.AST]:
+    return [outer for outer in function.above(node) if is_loop(function, outer)]
 
 
 def _fitted(program: TritonProgram, numbers: dict[str, int], device: Device) -> TritonProgram:

@@ -52,15 +52,15 @@ _Variable = tuple[Function, str]
 
 
 class Flow:
-    def __init__(self, functions: Sequence[Function], pointers: Collection[str]) -> None:
-        """The first function is the kernel, and `pointers` are those of its parameters."""
+    def __init__(self, functions: Sequence[Function], pointers: Collection[str], handed: Collection[int] = ()) -> None:
+        """The first function is the kernel. Its arguments are `pointers`, and the functions in `handed`."""
         self.functions, self._pointers = functions, frozenset(pointers)
         self.roles: dict[ast.AST, Role] = defaultdict(lambda: Role.VALUE)
         self.read: set[str] = set()
         self.written: set[str] = set()
         self.steering: set[str] = set()
         """The buffers whose contents steer. Whatever is stored to one does so too."""
-        self.passed = self._passed()
+        self.passed = self._passed(handed)
         """The functions that are handed over as values, and all that they call. Their callers are not known."""
         self._uses: dict[_Variable, Role] = defaultdict(lambda: Role.VALUE)
         self._buffers: dict[_Variable, frozenset[str]] = defaultdict(frozenset)
@@ -82,19 +82,15 @@ class Flow:
         """It is data, as far as the text tells. This is the same in every specialisation."""
         return not self.roles[node] & (Role.INDEX | Role.STATIC)
 
-    def _passed(self) -> set[Function]:
+    def _passed(self, handed: Collection[int]) -> set[Function]:
         kernel, *others = self.functions
         called = {call.helper for function in self.functions for call in function.calls()}
-        passed = {function for index, function in enumerate(others, 1) if index not in called}
+        passed = {function for index, function in enumerate(others, 1) if index not in called or index in handed}
         for function in self.functions:
             for node in ast.walk(function.tree):
-                if (
-                    isinstance(node, ast.Name | ast.Attribute)
-                    and getattr(function.parents[node], "func", 0) is not node
-                ):
-                    passed.update(
-                        self.functions[index] for index in _functions_in(function.names.get(ast.unparse(node)))
-                    )
+                value = function.names.get(ast.unparse(node)) if isinstance(node, ast.Name | ast.Attribute) else None
+                if value and (value[0] == "chooser" or getattr(function.parents[node], "func", 0) is not node):
+                    passed.update(self.functions[index] for index in functions_in(value))
         for function in (waiting := list(passed)):
             callees = {self.functions[call.helper] for call in function.calls() if call.helper is not None}
             waiting += callees - passed
@@ -266,10 +262,10 @@ def _is_of_the_type(node: ast.AST) -> bool:
     return isinstance(node, ast.Attribute) and node.attr in ("dtype", "type", "shape", "numel")
 
 
-def _functions_in(value: object) -> list[int]:
+def functions_in(value: object) -> list[int]:
     match value:
         case ("function", int(index)):
             return [index]
         case tuple():
-            return [index for member in value for index in _functions_in(member)]
+            return [index for member in value for index in functions_in(member)]
     return []

@@ -86,7 +86,7 @@ class Function:
                     return Call(node, name, module)
                 case ("module", module) if module.partition(".")[0] == "triton" and "(" not in dotted:
                     return Call(node, parts[-1], ".".join([module, *parts[size:-1]]))
-                case ("module" | "object", *_) if "(" not in dotted:
+                case ("module" | "object" | "chooser", *_) if "(" not in dotted:
                     return Call(node)
         if isinstance(node.func, ast.Attribute):
             return Call(node, node.func.attr, receiver=node.func.value)
