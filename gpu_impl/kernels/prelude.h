@@ -45,6 +45,23 @@ typedef unsigned long u64;
 #define BITS_OF_DOUBLE(x) as_long(x)
 #define DOUBLE_OF_BITS(x) as_double(x)
 
+// PoCL's library is built for Intel's processors, and on AMD's it is not inlined: even `fabs` is a call, which spills
+// every register and keeps its loop from being vectorised. So the commonest are defined here, by the names that PoCL
+// gives them. To a checker and to the mutation engine, which know no such names, `fabs` stays the built-in.
+#ifdef __x86_64__
+#define BUILT_IN inline __attribute__((overloadable, always_inline))
+#define BUILT_INS(type, suffix)                                                     \
+    BUILT_IN type _cl_fabs(type x) { return __builtin_fabs##suffix(x); }            \
+    BUILT_IN type _cl_sqrt(type x) { return __builtin_sqrt##suffix(x); }            \
+    BUILT_IN type _cl_fmin(type x, type y) { return __builtin_fmin##suffix(x, y); } \
+    BUILT_IN type _cl_fmax(type x, type y) { return __builtin_fmax##suffix(x, y); } \
+    BUILT_IN int _cl_isfinite(type x) { return __builtin_isfinite(x); }             \
+    BUILT_IN int _cl_isnan(type x) { return __builtin_isnan(x); }                   \
+    BUILT_IN int _cl_signbit(type x) { return __builtin_signbit(x) != 0; }
+BUILT_INS(float, f)
+BUILT_INS(double, )
+#endif
+
 #endif
 
 // The type of a series in memory. Arithmetic on it is always in double.
