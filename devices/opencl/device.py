@@ -20,6 +20,7 @@ from kernelbite.devices.device import OWNER, SOURCE, Device, Kind, Launch, Memor
 from kernelbite.devices.opencl import _pocl as pocl
 from kernelbite.devices.opencl import private_api
 from kernelbite.devices.opencl._guard_bands import between_guard_bands
+from kernelbite.devices.opencl._huge_pages import ask_for_huge_pages
 from kernelbite.devices.opencl._pocl_processor import name_the_processor
 from kernelbite.devices.source import Source
 
@@ -185,6 +186,8 @@ class OpenCLDevice(Device):
     def allocate(self, nbytes: int) -> Memory:
         try:
             buffer = cl.Buffer(self.queue.context, cl.mem_flags.READ_WRITE, max(nbytes, 1))
+            if self._is_pocl and self.kind == "cpu":
+                ask_for_huge_pages(self.queue, buffer)
         except cl.Error as error:
             raise DeviceError(f"{self} cannot allocate {nbytes:,} bytes: {error}") from None
         return Memory(buffer, nbytes, owner_of(buffer))
