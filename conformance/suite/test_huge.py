@@ -1,6 +1,8 @@
 """The ops that take more than 2³¹ elements, at both ends of such arrays. `_huge.py` says how they fit."""
 
+import math
 from typing import Any
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -50,7 +52,10 @@ def test_elementary(name: str) -> None:
 
 def _check_series(name: str, end: End, rows: int) -> None:
     huge, x = Huge(end), noise("huge", _ROWS, 3) + 2
-    _check(huge, name, huge.call(getattr(windowed, name), *_tall(huge, rows, x), 2), getattr(ordered, name)(x, 2))
+    # With the tile of the other tests: a CPU's for many values has the same indices, and would cost a compile.
+    with mock.patch("kernelbite.gpu_impl.ops._windowed._BULK", math.inf):
+        outputs = huge.call(getattr(windowed, name), *_tall(huge, rows, x), 2)
+    _check(huge, name, outputs, getattr(ordered, name)(x, 2))
 
 
 @at_each_end

@@ -50,6 +50,10 @@ class _Tuning(NamedTuple):
 _GPU = _Tuning(stretches=32, teams=4, width=32, unroll=8, fold_unroll=4, block_group=8, bar_group=256)
 # Small, so that a checker has few idle threads to simulate and a short series still spans several groups.
 _CPU = _Tuning(stretches=4, teams=2, width=8, unroll=1, fold_unroll=1, block_group=4, bar_group=64)
+# A CPU only pays for a tile. With one cell and one thread, its compiler is left with a plain loop over a stretch.
+_CPU_IN_BULK = _CPU._replace(stretches=1, teams=1, width=1)
+_BULK = 2**13
+"""Values in all. With fewer, a call's own cost outweighs the tile's."""
 
 
 def rolling_sum(x: Any, window: int, *, device: str | None = None) -> Any:
@@ -117,7 +121,8 @@ class _Series:
         self.rows: int = math.prod(self._x.shape[:-1]) if self.bars else 0
         if self.bars > _MOST_BARS:
             raise InputError(f"x has {self.bars:,} bars on its last axis, and the kernels take at most {_MOST_BARS:,}")
-        self.tuning = _GPU if self._call.device.like_gpu else _CPU
+        in_bulk = self._call.device.kind == "cpu" and self.rows * self.bars >= _BULK
+        self.tuning = _GPU if self._call.device.like_gpu else _CPU_IN_BULK if in_bulk else _CPU
 
     def capped(self, window: int) -> np.int32:
         """All windows longer than the series give the same result."""

@@ -74,6 +74,15 @@ def test_the_launch_shape_does_not_change_the_bits(name, monkeypatch):
         assert_bit_identical(getattr(ops, name)(x, window), getattr(ordered, name)(x, window))
 
 
+@pytest.mark.parametrize("name", FOLDS)
+def test_many_values_have_the_bits_of_few(name):
+    """A CPU then folds them with no tile to speak of."""
+    x = rough(launches._BULK // 700 + 1, 700)
+    for window in (1, 2, 32, 75, 701):
+        expected = getattr(ordered, name)(x, window)
+        assert_bit_identical(getattr(ops, name)(x, window), expected, vacuous_ok=True)
+
+
 def test_one_thread_folding_a_whole_row_gets_the_bits_of_the_parallel_kernel(tmp_path):
     text = Path(__file__).with_name("one_thread.cl").read_text()
     file = tmp_path / "one_thread.cl"
