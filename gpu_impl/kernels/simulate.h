@@ -25,7 +25,35 @@ FUNCTION void advance(Backtest *test, GLOBAL const double *quotes, int t, int co
     record(&test->tape, test->equity);
 }
 
-// `quotes` is [bar][asset], and `results` [combination][metric].
+#if COASTS
+// Of the closes in a batch.
+typedef struct {
+    double least;
+    double greatest;
+    double last;
+} Span;
+
+// Settles the batch from t in one step, if it holds no trade, no ruin and no new peak. The equity of one asset, roundings
+// and all, is monotonic in its close, so its extremes in the batch are those at the ends of the span, bit for bit.
+FUNCTION bool coast(Backtest *test, GLOBAL const double *spans, int t) {
+    bool due = test->account.waiting;
+    UNROLLED for (int bar = 0; bar < BATCH; bar++) {
+        due |= differs(Signal_at(test->signals, t + bar, &test->tape), test->account.positions->target);
+    }
+    if (due) return false;
+    Span span = ((GLOBAL const Span *)spans)[t / BATCH];
+    double one = worth(&test->account, &span.least), other = worth(&test->account, &span.greatest);
+    double low = one < other ? one : other, high = one > other ? one : other;
+    if (!(low > 0.0 && high <= test->drawdown.peak)) return false;
+    test->drawdown.trough = low < test->drawdown.trough ? low : test->drawdown.trough;
+    test->equity = worth(&test->account, &span.last);
+    return true;
+}
+#else
+#define coast(test, spans, t) false
+#endif
+
+// `quotes` is [bar][asset], followed by the spans if it COASTS. `results` is [combination][metric].
 KERNEL void BOUNDED(GROUP, GROUPS)
 simulate(GLOBAL const STORED *RESTRICT rows, GLOBAL const double *table, int width, int count,
          GLOBAL const double *RESTRICT quotes, GLOBAL const int *RESTRICT day_ends, int days, double buying,
@@ -45,7 +73,9 @@ simulate(GLOBAL const STORED *RESTRICT rows, GLOBAL const double *table, int wid
         int end = day_ends[day];
 #if BATCH > 1
 #pragma unroll 1
-        for (; t + BATCH <= end; t += BATCH) advance(&test, quotes, t, BATCH, costs);
+        for (; t + BATCH <= end; t += BATCH) {
+            if (!coast(&test, quotes + day_ends[days - 1], t)) advance(&test, quotes, t, BATCH, costs);
+        }
 #endif
 #pragma unroll 1
         for (; t < end; t++) advance(&test, quotes, t, 1, costs);

@@ -11,7 +11,7 @@ import numpy as np
 from kernelbite.devices.device import Device, Launch, Memory
 from kernelbite.devices.guards import input_memory, output_memory
 from kernelbite.devices.source import Source
-from kernelbite.gpu_impl.sweep import programs
+from kernelbite.gpu_impl.sweep import programs, quotes
 from kernelbite.gpu_impl.sweep._layout import STRETCH, Layout, Rows
 from kernelbite.gpu_impl.sweep.placement import HOISTABLE, SERIAL
 from kernelbite.strategy.job import Floats, Job
@@ -30,13 +30,13 @@ class Stage:
 
 
 class Stages:
-    def __init__(self, device: Device, job: Job, target: programs.Target, generated: Source) -> None:
+    def __init__(self, device: Device, job: Job, target: programs.Target, generated: Source, *, coasts: bool) -> None:
         self._device, self._job, self._target, self._generated = device, job, target, generated
         self._stored = np.dtype(np.float32 if job.narrow else np.float64)
         self._group = programs.GPU_GROUP if target.gpu else _CPU_GROUP
         self.totals = {name: Stage(name) for name in ("hoist_fill", "derived_fill", "simulate")}
         self.most_row_bytes = 0
-        self._quotes = _quotes(job.market.close)
+        self._quotes, self._coasts = quotes.from_closes(job.market.close), coasts
 
     def fill(self, layout: Layout) -> Memory:
         """Stages 1 and 2, as often as the windows nest."""
@@ -68,12 +68,13 @@ class Stages:
         device, market, rules = self._device, self._job.market, self._job.rules
         count, width = table.shape
         day_ends = np.maximum(market.day_ends - delay, 0).astype(np.int32)
+        quoted = quotes.with_spans(self._quotes[delay:, 0], day_ends) if self._coasts else self._quotes[delay:]
         out = output_memory(device, results.nbytes, 8)
         tape = output_memory(device, 0 if tapes is None else tapes.nbytes, 8)
         buying, selling = (1 + rules.slippage) * (1 + rules.fee), (1 - rules.slippage) * (1 - rules.fee)
         args = (
             *(rows, input_memory(device, table), np.int32(width), np.int32(count)),
-            *(input_memory(device, self._quotes[delay:]), input_memory(device, day_ends), np.int32(len(day_ends))),
+            *(input_memory(device, quoted), input_memory(device, day_ends), np.int32(len(day_ends))),
             *map(np.float64, (buying, selling, rules.capital, rules.days_per_year)),
             *(out, tape, np.int64(tape.nbytes // (8 * count))),
         )
@@ -98,12 +99,3 @@ class Stages:
         stage.seconds += time.perf_counter() - start
         stage.rows += rows
         stage.bytes += nbytes
-
-
-def _quotes(close: Floats) -> Floats:
-    """[bar, asset]: the last close above 0, negated at a bar that has none. Before the first, it is 0."""
-    tradable = close > 0
-    if not tradable.all():
-        latest = np.maximum.accumulate(np.where(tradable, np.arange(close.shape[1]), 0), axis=1)
-        close = np.where(tradable, close, -np.fmax(np.take_along_axis(close, latest, axis=1), 0))
-    return np.ascontiguousarray(close.T)

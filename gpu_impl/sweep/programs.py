@@ -4,6 +4,7 @@ import functools
 from typing import NamedTuple
 
 from kernelbite.devices.cuda import nvrtc
+from kernelbite.devices.device import Device
 from kernelbite.devices.source import Language, Source
 from kernelbite.gpu_impl.sources import KERNELS, PRELUDE, portable_source
 from kernelbite.gpu_impl.sweep._plan import Plan
@@ -11,6 +12,7 @@ from kernelbite.models import constants
 from kernelbite.strategy.job import METRICS
 
 GPU_GROUP = 128
+COASTED_BATCH = 8
 
 _MOST_UNROLLED_ASSETS = 4
 _BATCH = {True: 8, False: 4}
@@ -32,11 +34,22 @@ class Target(NamedTuple):
     narrow: bool
     architecture: str = ""
     """That of a CUDA GPU, whose compiler reports registers and spills."""
+    may_coast: bool = False
+    """A batch in which nothing happens may be settled in one step. That pays where threads branch on their own."""
 
     def options_with(self, **defines: object) -> tuple[str, ...]:
         defines |= {name: getattr(constants, name) for name in _CONSTANTS}
         defines["STORED"] = "float" if self.narrow else "double"
         return (*self.options, *(f"-D{name}={value}" for name, value in defines.items()))
+
+
+def target_of(device: Device, narrow: bool) -> Target:
+    gpu, architecture = device.like_gpu, getattr(device, "architecture", "")
+    return Target(device.language, device.strict_options, gpu, narrow, architecture, may_coast=not gpu)
+
+
+def coasts(target: Target, plan: Plan, assets: int, traced: bool) -> bool:
+    return target.may_coast and assets == 1 and plan.light and not traced
 
 
 @functools.cache
@@ -50,6 +63,8 @@ def generated_source(target: Target, plan: Plan, assets: int, traced: bool) -> S
     """For CUDA, its launch bounds are the tighter of two that the compiler meets without spilling."""
 
     unrolled = assets <= (_MOST_UNROLLED_ASSETS if target.gpu else 1)
+    batch = max(_BATCH[target.gpu] // assets, 1) if plan.light and not traced else 1
+    coasting = coasts(target, plan, assets, traced)
 
     def within(registers: int) -> Source:
         options = target.options_with(
@@ -58,7 +73,8 @@ def generated_source(target: Target, plan: Plan, assets: int, traced: bool) -> S
             UNROLL_ASSETS=int(unrolled),
             TRACED=int(traced),
             METRICS=len(METRICS),
-            BATCH=max(_BATCH[target.gpu] // assets, 1) if plan.light and not traced else 1,
+            BATCH=COASTED_BATCH if coasting else batch,
+            COASTS=int(coasting),
             GROUP=GPU_GROUP,
             GROUPS=_REGISTER_FILE // (GPU_GROUP * registers),
         )

@@ -132,8 +132,7 @@ def _prepare(
         raise Unsupported("no-float64", f"{device} has no float64")
     if unknown := sorted({node.op for node in walk(roots)} - emitter.KNOWN_OPS):
         raise Unsupported("no-kernel", f"there is no kernel for {unknown[0]}")
-    architecture = getattr(device, "architecture", "")
-    target = programs.Target(device.language, device.strict_options, device.like_gpu, job.narrow, architecture)
+    target = programs.target_of(device, job.narrow)
     plan, source = choose_plan(target, roots, counts, job.market.assets, policy, traced)
     spare = min(device.free_memory() // 2, device.largest_allocation())
     guard = spare if guard is None else min(guard, spare)
@@ -143,7 +142,7 @@ def _prepare(
     room = min(spare // 2, _MOST_THREAD_BYTES) // (8 * numbers)
     slicer = Slicer(job, plan, guard, min(max(work // job.market.close.size, threads), room))
     _check_room(slicer.row_bytes(dict.fromkeys(counts, range(1))), guard, "a slice of one combination")
-    return slicer, Stages(device, job, target, source)
+    return slicer, Stages(device, job, target, source, coasts=programs.coasts(target, plan, job.market.assets, traced))
 
 
 def _check_room(needed: int, guard: int, what: str) -> None:
