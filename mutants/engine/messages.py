@@ -389,8 +389,12 @@ class Result(enum.Enum):
 
 
 @dataclass(frozen=True)
-class Poisoned:
-    """The record that a launch was given memory which nothing had written."""
+class Fed:
+    """The record of what a launch was given."""
+
+    digest: int
+    poisoned: bool
+    """Some of it is memory that nothing had written."""
 
 
 @dataclass

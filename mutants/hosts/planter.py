@@ -13,7 +13,7 @@ from kernelbite.devices.faults import DeviceLost, KernelFault, is_listening, lis
 from kernelbite.devices.guards import POISON
 from kernelbite.devices.source import Source
 from kernelbite.mutants.engine.clock import Clock, Doing
-from kernelbite.mutants.engine.messages import Limits, Planting, Poisoned, Result, Seen
+from kernelbite.mutants.engine.messages import Limits, Planting, Result, Seen
 from kernelbite.mutants.hosts._contents import Contents, has_untyped_buffers
 from kernelbite.mutants.hosts._snapshots import Snapshots
 from kernelbite.mutants.hosts.conditions import CONDITIONS
@@ -181,7 +181,7 @@ class Planter:
         reached = plan.live
         if self._planting.hardened:
             plan = dataclasses.replace(plan, live=True, risky=True)
-            self.seen.records += [Poisoned()] * CONDITIONS.meets_poison(device, launch)
+            self.seen.records += CONDITIONS.fed(device, launch)
         # On a GPU even a sound kernel keeps its loop budgets, since a mutant may have made its input.
         if not plan.live and device.kind != "gpu":
             plain()

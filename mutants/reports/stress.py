@@ -71,4 +71,8 @@ def _conclusion(report: StressReport) -> str:
     doubts = f"; {len(report.doubts):,} worth a look" if report.doubts else ""
     if report.bugs:
         return f"Failed: {count(len(report.bugs), 'likely bug')}{doubts}."
-    return f"Could not judge: {report.undecided}." if report.undecided else f"Passed: no likely bug{doubts}."
+    if report.undecided:
+        return f"Could not judge: {report.undecided}."
+    left = {test for tests in report.left_out.values() for test in tests}
+    partly = f"; {count(len(left), 'test')} not stressed, or only in part" if left else ""
+    return f"Passed: no likely bug{doubts}{partly}."

@@ -13,10 +13,10 @@ from pathlib import Path
 from kernelbite.conformance.compare.narrow import dtype_named
 from kernelbite.core.words import some
 from kernelbite.mutants.engine.clean_run import CleanRun, Target
-from kernelbite.mutants.engine.messages import Result, TestRun, Trial
+from kernelbite.mutants.engine.messages import Fed, Result, TestRun, Trial
 from kernelbite.mutants.engine.pool import Pool
 from kernelbite.mutants.stress._measuring import limits_of
-from kernelbite.mutants.stress.hardenings import Hardening
+from kernelbite.mutants.stress.hardenings import BY_NAME, Hardening
 from kernelbite.mutants.stress.records import Asked, Compared, Draw, Key, Line, Warned
 
 _CHANGED_SINGLY = 4
@@ -41,6 +41,10 @@ class Seen:
     def comparisons(self) -> dict[Key, Compared]:
         return {record.key: record for record in self.run.records if isinstance(record, Compared)}
 
+    @functools.cached_property
+    def fed(self) -> list[Fed]:
+        return [record for record in self.run.records if isinstance(record, Fed)]
+
     @property
     def warnings(self) -> list[str]:
         return [record.words for record in self.run.records if isinstance(record, Warned)]
@@ -60,17 +64,17 @@ class Subject:
     """The float types that its kernels read and its generators give."""
     written_types: frozenset[str]
     largest_integer: float
-    """Of the signed types that its kernels read. 0 if they read only unsigned ones, and 2**24 if only floats."""
+    """Of the signed types that its kernels read. 0 if they read only unsigned ones, and 2**23 if only floats."""
     pristine: bool = False
     after: tuple[str, ...] = ()
     """The tests that must come before it."""
     checked: bool = False
+    at_import: bool = False
+    """Its inputs are those that were drawn as the tests were imported, and not its own."""
 
     @functools.cached_property
     def inputs(self) -> dict[int, Draw]:
-        """Its own; or with none, those that were drawn as the tests were imported."""
-        draws = [draw for draw in self.plain.draws if not draw.at_import] or self.plain.draws
-        return {draw.input: draw for draw in reversed(draws)}
+        return {draw.input: draw for draw in reversed(self.plain.draws) if draw.at_import == self.at_import}
 
     @property
     def eps(self) -> float:
@@ -79,24 +83,28 @@ class Subject:
     def choices(self, hardening: Hardening) -> Iterator[frozenset[int]]:
         """The sets of inputs to apply it to, the smallest first."""
         if not hardening.statement:
-            yield frozenset()
+            yield from () if self.at_import else [frozenset()]
             return
         if hardening.outside and 10**hardening.orders > self.largest_integer:
             return  # the kernel would get other integers than the reference
         fitting = [draw for draw in self.inputs.values() if draw.is_float == (hardening.of == "floats")]
         fitting = [draw for draw in fitting if len(draw.shape) >= hardening.axes and self.eps <= hardening.eps]
         largest = sorted(fitting, key=lambda draw: (-math.prod(draw.shape), draw.input))[:_CHANGED_SINGLY]
-        if fitting[1:]:
-            yield from (frozenset([draw.input]) for draw in largest if not draw.at_import)
+        if fitting[1:] and not self.at_import:
+            yield from (frozenset([draw.input]) for draw in largest)
         if fitting:
             yield frozenset(draw.input for draw in fitting)
+
+    def is_reached(self, seen: Seen) -> bool:
+        """That run gave a launch something else than the plain one did, or nothing is known of that."""
+        return seen.fed != self.plain.fed or not seen.fed
 
     def describe(self, hardening: Hardening, inputs: frozenset[int]) -> str:
         if not inputs:
             return hardening.words
         if len(inputs) > 1:
             kind = "" if len(inputs) == len(self.inputs) else f"{hardening.of[:-1]} "
-            return f"every {kind}input is {hardening.words}"
+            return f"every {kind}input{' that is drawn at import' * self.at_import} is {hardening.words}"
         (draw,) = (self.inputs[number] for number in inputs)
         name = "its input" if len(self.inputs) == 1 else f"input {draw.input}"
         shape = " x ".join(map(str, draw.shape))
@@ -143,7 +151,7 @@ class Bench:
         read = _floats(one.dtype for one in buffers if one.read)
         written = _floats(one.dtype for one in buffers if one.written)
         integers = {dtype_named(one.dtype) for one in buffers if one.read and not limits_of(one.dtype)[0]}
-        most = max((limits_of(one.name)[2] * (one.kind == "i") for one in integers), default=2**24)
+        most = max((limits_of(one.name)[2] * (one.kind == "i") for one in integers), default=2**23)
         kernels = tuple(sorted({kernel for _, kernel in probes}))
         subject = Subject(test, Seen(TestRun(test, Result.UNSAFE)), kernels, read, written, most, checked=checked)
         for pristine, after in dict.fromkeys([(False, ()), (True, ()), (True, tuple(clean.ties.before([test])))]):
@@ -153,6 +161,18 @@ class Bench:
                 break
         drawn = _floats(draw.dtype for draw in plain.draws)
         return dataclasses.replace(subject, plain=plain, read_types=read | drawn)
+
+    def uses_imports(self, subject: Subject) -> bool:
+        """A launch gets something that was drawn at import. Each change of that will take a new process."""
+        early = [draw for draw in subject.plain.draws if draw.at_import]
+        if subject.inputs:  # it hardly needs those of another file of tests too
+            others = {one.module for one in self.clean.tests.values()} - {self.clean.tests[subject.test].module}
+            early = [draw for draw in early if os.path.realpath(draw.line.file) not in others]
+        for name, is_float in (("times-10", True), ("all-least", False)):
+            drawn = frozenset(draw.input for draw in early if draw.is_float == is_float)
+            if drawn and subject.is_reached(self.run(subject, Asked(BY_NAME[name], drawn, lenient=True))):
+                return True
+        return False
 
     def _repeats(self, subject: Subject, plain: Seen) -> bool:
         """With no draw, a cache may hold what the clean run drew. And a generator may go on from where it was."""

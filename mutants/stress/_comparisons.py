@@ -16,7 +16,7 @@ from kernelbite.conformance.compare.arrays import belongs
 from kernelbite.mutants.stress._callers import Callers, line_of, module_of
 from kernelbite.mutants.stress._measuring import dtype_of, measure
 from kernelbite.mutants.stress._wrapping import on_import, wrap
-from kernelbite.mutants.stress.records import Asked, Line
+from kernelbite.mutants.stress.records import Asked, Key, Line
 
 _Read = Callable[..., tuple[Any, Any, tuple[Any, Any] | None]]
 """Takes a comparison's arguments, and gives its two arrays, and its `rtol` and `atol` if it has them."""
@@ -102,20 +102,22 @@ class Comparisons:
                     wrap(modules[name], key, functools.partial(self._in_helper, key))
         self._searched.update(modules)
 
-    def note(self, call: str, line: Line, pair: tuple[Any, Any], tolerance: Any, held: bool | None = None) -> None:
-        """`held` is the library's own word."""
+    def note(self, key: Key, call: str, pair: tuple[Any, Any], tolerance: Any, held: bool | None) -> None:
+        """`held` is the test's or the library's own word."""
         asked = self._asked() or Asked()
-        for first, second in _arrays_in(*pair):
-            key = line, self._made[line]
+        focus = asked.focus[1] if asked.focus and asked.focus[0] == key else None
+        try:
+            with self._callers.inside():
+                found = measure(key, call, pair, _settled(tolerance, *pair), focus)
+        except Exception:  # ragged, sparse, or of unlike shapes: the test has the last word on those
+            return
+        if found is not None:
+            self._tell(found if held is None else dataclasses.replace(found, held=held))
+
+    def _note_all(self, call: str, line: Line, pair: tuple[Any, Any], tolerance: Any, held: bool | None) -> None:
+        for arrays in _arrays_in(*pair):
             self._made[line] += 1
-            focus = asked.focus[1] if asked.focus and asked.focus[0] == key else None
-            try:
-                with self._callers.inside():
-                    found = measure(key, call, (first, second), _settled(tolerance, first, second), focus)
-            except Exception:  # ragged, sparse, or of unlike shapes: the test has the last word on those
-                continue
-            if found is not None:
-                self._tell(found if held is None else dataclasses.replace(found, held=held))
+            self.note((line, self._made[line] - 1), call, arrays, tolerance, held)
 
     def _wrap(self, readers: Mapping[str, _Read], module: Any) -> None:
         for name, read in readers.items():
@@ -137,7 +139,8 @@ class Comparisons:
                 first, second, tolerance = read(*args, **kwargs)
             except (KeyError, TypeError):  # an older release's names for the parameters
                 return self._conclude(result, failure, frame)
-        self.note(call, line_of(next(callers.chain(frame), frame)), (first, second), tolerance, _held(result, failure))
+        line = line_of(next(callers.chain(frame), frame))
+        self._note_all(call, line, (first, second), tolerance, _held(result, failure))
         return self._conclude(result, failure, frame)
 
     def _in_helper(self, call: str, compare: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
@@ -149,7 +152,7 @@ class Comparisons:
         result, failure = _attempt(compare, args, kwargs)
         if self._made.total() == before:  # otherwise it has left the work to a library, whose tolerance is known
             tolerance = _tolerance_given(compare, args, kwargs)
-            self.note(call, line_of(frame), (arrays[0], arrays[1]), tolerance, _held(result, failure))
+            self._note_all(call, line_of(frame), (arrays[0], arrays[1]), tolerance, _held(result, failure))
         return self._conclude(result, failure, frame)
 
     def _conclude(self, result: Any, failure: AssertionError | None, frame: FrameType) -> Any:

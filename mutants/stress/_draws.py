@@ -52,13 +52,13 @@ class Draws:
         changed = after is not before and not np.array_equal(after, before)
         if asked.jitter and after.dtype.kind in "fc":
             after = _jittered(after, *asked.jitter)
-        largest = _largest(after)
+        largest, signed = _largest(after), bool((before.real < 0).any())
         growth, typical = largest / (_largest(before) or 1), typical_size(after)
         if after is not before:
             _store(after, drawn)
         span = next(itertools.islice(frame.f_code.co_positions(), frame.f_lasti // 2, None))
         described = line_of(frame), span, call, dtype_of(drawn), before.shape
-        return Draw(number, *described, self.importing, changed, largest, typical, growth)
+        return Draw(number, *described, self.importing, changed, largest, typical, growth, signed)
 
     def _number(self, frame: FrameType, values: NDArray[Any]) -> int:
         """A test may draw the same values twice from one seed, for the kernel and for the reference."""

@@ -56,8 +56,7 @@ class Examiner:
             return None
         if not hardening.statement:
             return None if seen.passed else Evidence("unwritten" if hardening.of == "memory" else "fault", run.reason)
-        unseen = not (seen.passed or seen.has(Raised)) and all(one.held for one in seen.comparisons.values())
-        if unseen and hardening.finite:
+        if hardening.finite and not (seen.passed or seen.has(Raised) or self.oracle.sees_why_it_failed(seen)):
             self._cannot_judge(_UNREAD)
         return self.oracle.evidence(asked, seen)
 

@@ -20,6 +20,10 @@ _OF_NUMPY = (
 )
 _OF_TORCH = ("rand", "randn", "randint", "normal", "rand_like", "randn_like", "randint_like")
 _OF_TENSORS = ("uniform_", "normal_", "log_normal_", "exponential_", "cauchy_", "random_")
+_OF_INITIALISERS = (
+    *("uniform_", "normal_", "trunc_normal_"),
+    *("xavier_uniform_", "xavier_normal_", "kaiming_uniform_", "kaiming_normal_"),
+)
 
 
 def install(drawing: Drawing) -> None:
@@ -43,7 +47,7 @@ def install(drawing: Drawing) -> None:
     def torch(module: Any) -> None:
         functions(_OF_TORCH, module)
         functions(_OF_TENSORS, module.Tensor)
-        functions(("uniform_", "normal_"), module.nn.init)
+        functions(_OF_INITIALISERS, module.nn.init)
         functions(("make_tensor",), module.testing)
 
     like_numpy(np.random)

@@ -1,4 +1,4 @@
-"""Fresh memory with every bit set, which is NaN as a float and -1 as an integer."""
+"""Filling fresh memory with one byte."""
 
 import ctypes
 import functools
@@ -11,8 +11,6 @@ from kernelbite.devices import stand_in
 from kernelbite.mutants.hosts.conditions import CONDITIONS
 from kernelbite.mutants.stress._callers import Callers
 from kernelbite.mutants.stress._wrapping import on_import, wrap
-
-BYTE = 0xFF
 
 
 def install(callers: Callers) -> None:

@@ -24,6 +24,10 @@ class Hardening:
     """In a coarser type than this, nothing would be left of the input."""
     underflows: bool = False
     """Squares become 0 in float32. A sound kernel may then be far off, but it gives no NaN or infinity."""
+    exact: bool = False
+    """It sets a value that the test may turn into 0, so that moving it by a rounding error would undo it."""
+    fill: int = 0
+    """The byte that fresh memory holds."""
     outside: bool = False
     """Integers leave the range that they were drawn from, which indices and lengths must not."""
 
@@ -34,7 +38,11 @@ class Hardening:
 
 # None goes so high that a square overflows float32, which sound kernels do not expect.
 FAMILIES: dict[str, tuple[Hardening, ...]] = {
-    "memory": (Hardening("poison", "fresh memory has every bit set", of="memory"),),
+    "memory": (
+        Hardening("poison", "fresh memory has every bit set", of="memory", fill=0xFF),
+        # A maximum passes over NaN and -1.
+        Hardening("poison-large", "fresh memory holds large numbers", of="memory", fill=0x7B),
+    ),
     "streams": (Hardening("overlap", "streams wait only where the code says so", of="streams"),),
     "large": (
         Hardening("times-10", "scaled by 10", "x *= 10", 1),
@@ -68,6 +76,7 @@ FAMILIES: dict[str, tuple[Hardening, ...]] = {
         Hardening("pairs", "tied in pairs", "x[..., 1::2] = 1 * x[..., :-1:2]"),
         Hardening("constant-rows", "constant along each row", "x[...] = 1 * x[..., :1]"),
         Hardening("all-one", "1 throughout", "x[...] = 1"),
+        Hardening("all-half", "0.5 throughout", "x[...] = 0.5", exact=True),
     ),
     "repeated": (Hardening("equal-rows", "the same in every row", "x[...] = 1 * x[:1]", axes=2),),
     "masked": (
@@ -83,7 +92,10 @@ FAMILIES: dict[str, tuple[Hardening, ...]] = {
         Hardening("below-zero", "all negative", "x[...] = -abs(x) - 1", of="integers", outside=True),
         Hardening("far-below-zero", "all below -2**24", "x[...] = -abs(x) - 2**24", 7, of="integers", outside=True),
     ),
-    "large integers": (Hardening("past-32-bits", "above 2**32", "x += 2**32", 10, of="integers", outside=True),),
+    "large integers": (
+        Hardening("past-30-bits", "above 2**30", "x += 2**30", 9, of="integers", outside=True),
+        Hardening("past-32-bits", "above 2**32", "x += 2**32", 10, of="integers", outside=True),
+    ),
 }
 """Each from its mildest to its harshest."""
 

@@ -144,7 +144,7 @@ def _launching(clean: CleanRun, target: Target) -> set[str]:
 
 def _harder(bench: Bench, subject: Subject) -> Iterator[_Input]:
     """What was drawn at import is left alone, since no copy of the test could change it."""
-    if subject.plain.passed and not any(draw.at_import for draw in subject.inputs.values()):
+    if subject.plain.passed:
         for hardening in filter(bench.allows, (one for one in BY_NAME.values() if one.statement)):
             yield from (_Input(subject, hardening, inputs) for inputs in subject.choices(hardening))
 

@@ -12,7 +12,10 @@ class Line(NamedTuple):
 
 
 Key = tuple[Line, int]
-"""A comparison: its line, and how many were made on that line before it."""
+"""A comparison: its line, and how many were made on that line before it. Those read from a check count from -1 down."""
+
+ASSERTED, FINITE = "assert", "isfinite"
+"""The names of comparisons that were read from a check's source. The second demands only that there is no NaN."""
 
 
 @dataclass(frozen=True)
@@ -28,6 +31,8 @@ class Asked:
     """No comparison ends the test, so that the later ones are seen too."""
     focus: tuple[Key, tuple[int, ...]] | None = None
     """The elements of a comparison whose values are wanted."""
+    watch: Line | None = None
+    """A check whose arrays are wanted even if it holds."""
 
 
 @dataclass(frozen=True)
@@ -49,6 +54,8 @@ class Draw:
     typical: float
     growth: float
     """By how much the hardening has multiplied `largest`."""
+    signed: bool
+    """As it was drawn, it has values below 0."""
 
     @property
     def is_float(self) -> bool:

@@ -1,5 +1,6 @@
 """`kernelbite stress`: each test on each family of harder inputs, from the mildest up, until one shows a bug."""
 
+import dataclasses
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
@@ -9,7 +10,7 @@ from kernelbite.core.errors import InputError
 from kernelbite.core.words import some
 from kernelbite.mutants.engine.clean_run import CleanRun
 from kernelbite.mutants.engine.clean_runner import CleanRunner
-from kernelbite.mutants.engine.messages import CleanTest, Poisoned, Result
+from kernelbite.mutants.engine.messages import CleanTest, Result
 from kernelbite.mutants.engine.pool import Pool
 from kernelbite.mutants.engine.progress import Progress
 from kernelbite.mutants.model.stress import StressReport, Suspicion
@@ -33,6 +34,7 @@ _FAULT = re.compile(
 """A checker's finding, in a traceback or in what a compiled program has printed."""
 _OTHER_CASES = "other cases of the test were taken; --cases asks for more"
 _NO_DRAWS = "no array comes from a random generator of NumPy, torch or CuPy, so no value was changed"
+_UNREACHED = "no launch was seen to get a value that it draws"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -95,7 +97,10 @@ class _Search:
         self._tests, self._choice, self._bench, self._bar = tests, choice, bench, bar
         self._clean: CleanRun = bench.clean
         self._found: list[_Found] = []
-        self._stressed: set[str] = set()
+        self._changed: set[str] = set()
+        self._reached: set[str] = set()
+        self._poisoned: set[str] = set()
+        self._unjudged: set[str] = set()
         self._left_out: dict[str, set[str]] = defaultdict(set)
         self._examiners: dict[Subject, Examiner] = {}
 
@@ -109,16 +114,19 @@ class _Search:
         ladders = [tuple(filter(bench.allows, family)) for family in ([(only,)] if only else FAMILIES.values())]
         # One family for all tests before the next, so that what is done in the time is spread over the tests.
         jobs = [(subject, ladder) for ladder in ladders if ladder for subject in subjects]
+        jobs.sort(key=lambda job: job[0].at_import)  # which are slow
         self._bar.phase("Running the tests on harder inputs", len(jobs))
         for _ in bench.pool.each(lambda job: self._climb(*job), jobs):
             self._bar.advance()
-        suspicions = self._suspicions()
+        suspicions, stressed = self._suspicions(), self._reached | self._poisoned
+        if unreached := self._changed - self._reached:
+            self._left_out[_UNREACHED] |= unreached
         report = StressReport(
             ", ".join(sorted(clean.observations.names)),
             bugs=[one for one, is_bug in suspicions if is_bug],
             doubts=[one for one, is_bug in suspicions if not is_bug],
             tolerances=list(tolerances_of(clean).values()),
-            stressed=[test for test in clean.runs if test in self._stressed],
+            stressed=[test for test in clean.runs if test in stressed],
             left_out={why: sorted(tests) for why, tests in sorted(self._left_out.items())},
             notes=sorted(note for note in clean.observations.notes if not _OF_MUTANTS.search(note)),
             runs=bench.runs.total(),
@@ -131,8 +139,12 @@ class _Search:
         ]
         if foreign := clean.observations.foreign:
             report.notes.append(f"these kernels cannot be hooked, and met no checker: {some(foreign, 5)}")
-        if not report.stressed:
-            report.undecided = OUT_OF_TIME if bench.out_of_time else "no test could be given a harder input"
+        if OUT_OF_TIME in self._left_out:
+            report.undecided = OUT_OF_TIME
+        elif not stressed:
+            report.undecided = "no test could be given a harder input"
+        elif stressed <= self._unjudged:
+            report.undecided = "no test that met a harder input could be judged on all of them"
         return report
 
     def _subjects(self) -> list[Subject]:
@@ -146,10 +158,31 @@ class _Search:
             return []
         self._bar.phase("Finding the tests' random inputs", len(chosen))
         found = {}
-        for test, subject in self._bench.pool.each(self._subject, chosen):
-            found[test] = subject
+        for test, subjects in self._bench.pool.each(self._subjects_of, chosen):
+            found[test] = subjects
             self._bar.advance()
-        return [subject for test in chosen if (subject := found[test])]
+        return [subject for test in chosen for subject in found[test]]
+
+    def _subjects_of(self, test: str) -> list[Subject]:
+        """The test with its own inputs, and with those drawn at import if it uses any."""
+        if (own := self._subject(test)) is None:
+            return []
+        both = [own, dataclasses.replace(own, at_import=True)]
+        if not (wanted := self._choice.inputs):
+            is_cheap = self._choice.only and not own.inputs  # to try costs no more than to ask
+            subjects = both if is_cheap or self._bench.uses_imports(own) else [own]
+        elif not (subjects := [one for one in both if wanted <= one.inputs.keys()][:1]):
+            numbers = " and, at import, ".join(some(map(str, sorted(one.inputs)), 9) or "none" for one in both)
+            raise InputError(f"{test} has no input {' with '.join(map(str, sorted(wanted)))}: it draws {numbers}")
+        if not any(subject.inputs for subject in subjects):
+            self._left_out[_NO_DRAWS].add(test)
+
+        def cannot_judge(why: str) -> None:
+            self._left_out[why].add(test)
+            self._unjudged.add(test)
+
+        self._examiners |= {subject: Examiner(self._bench, subject, cannot_judge) for subject in subjects}
+        return subjects
 
     def _subject(self, test: str) -> Subject | None:
         clean, bench = self._clean, self._bench
@@ -172,13 +205,6 @@ class _Search:
             return None
         for words in subject.plain.warnings[:1]:
             self._found.append(_Found(subject, Asked(), Evidence("undefined", words, is_bug=False)))
-        if not subject.inputs:
-            self._left_out[_NO_DRAWS].add(test)
-        if unknown := self._choice.inputs - subject.inputs.keys():
-            raise InputError(
-                f"{test} has no input {min(unknown)}: it has {some(map(str, subject.inputs), 9) or 'none'}"
-            )
-        self._examiners[subject] = Examiner(bench, subject, lambda why: self._left_out[why].add(test))
         return subject
 
     def _climb(self, subject: Subject, ladder: Sequence[Hardening]) -> None:
@@ -196,8 +222,10 @@ class _Search:
                 if not fits(subject, seen):
                     ended.add(inputs)
                     continue
-                if seen.has(Poisoned) or any(draw.changed for draw in seen.draws):
-                    self._stressed.add(subject.test)
+                if any(one.poisoned for one in seen.fed):
+                    self._poisoned.add(subject.test)
+                elif any(draw.changed for draw in seen.draws):
+                    (self._reached if subject.is_reached(seen) else self._changed).add(subject.test)
                 elif seen.passed:
                     continue
                 evidence = examiner.evidence(asked, seen)

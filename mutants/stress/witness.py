@@ -4,7 +4,7 @@ import functools
 import sys
 import traceback
 from collections.abc import Callable, Mapping
-from types import ModuleType
+from types import FrameType, ModuleType
 from typing import Any, Protocol
 
 import numpy as np
@@ -12,10 +12,11 @@ import numpy as np
 from kernelbite.devices.faults import on_doubt
 from kernelbite.mutants.hosts.conditions import CONDITIONS
 from kernelbite.mutants.hosts.instrumented import Interrupted
+from kernelbite.mutants.stress._assertions import Check, Watcher, check_at, pairs_in
 from kernelbite.mutants.stress._callers import Callers
 from kernelbite.mutants.stress._comparisons import Comparisons
 from kernelbite.mutants.stress._draws import Draws
-from kernelbite.mutants.stress.records import Asked, Line, Overflowed, Raised, Warned
+from kernelbite.mutants.stress.records import ASSERTED, Asked, Line, Overflowed, Raised, Warned
 
 
 class Project(Protocol):
@@ -35,6 +36,7 @@ class Witness:
         self._comparisons = Comparisons(self._callers, self._tell, lambda: self._asked)
         self._errors_before: Any = None
         self._modules_searched = 0
+        self._is_tracing = False
 
     def install(self) -> None:
         self._comparisons.install(all_kinds=self._stressed)
@@ -59,34 +61,44 @@ class Witness:
         self._comparisons.begin()
         if not self._stressed:
             return
-        from kernelbite.mutants.stress._poison import BYTE
-
         self._draws.begin(self._asked if hardened else None)
-        of = self._asked.hardening.of if self._asked and self._asked.hardening else None
-        CONDITIONS.fill, CONDITIONS.overlap = (BYTE if of == "memory" else 0) if hardened else None, of == "streams"
+        hardening, watch = (self._asked.hardening, self._asked.watch) if self._asked else (None, None)
+        CONDITIONS.fill = (hardening.fill if hardening else 0) if hardened else None
+        CONDITIONS.overlap = hardening is not None and hardening.of == "streams"
         if hardened and self._modules_searched != len(sys.modules):
             self._comparisons.find_helpers(self._project.modules())
             self._modules_searched = len(sys.modules)
-        self._quieten(of is not None)
+        self._quieten(hardening is not None)
+        if watch or self._is_tracing:
+            sys.settrace(Watcher(watch, functools.partial(self._read, held=True)) if watch else None)
+        self._is_tracing = watch is not None
 
     def failed(self, error: BaseException) -> None:
         """`error` has ended the test."""
-        if self._asked is None or not self._asked.lenient:
+        if self._asked is None or not self._asked.lenient or self._asked.watch:
             return
-        if not isinstance(error, AssertionError):
+        # `pytest.fail` raises what is no Exception.
+        asserts = isinstance(error, AssertionError) or type(error).__name__ == "Failed"
+        trace = list(traceback.walk_tb(error.__traceback__))
+        frame, line = next((one for one in reversed(trace) if self._callers.is_projects(one[0])), (None, 0))
+        check = check_at(frame.f_code.co_filename, line) if frame else None
+        if frame and check and (asserts or check.raises_at(line)):
+            asserts |= self._read(check, frame, held=False, only=() if asserts else (ASSERTED,))
+        if not asserts:
             self._tell_once(Raised())
-            return
-        from kernelbite.mutants.stress._assertions import operands
 
-        frames = [pair for pair in traceback.walk_tb(error.__traceback__) if self._callers.is_projects(pair[0])]
+    def _read(self, check: Check, frame: FrameType, *, held: bool, only: tuple[str, ...] = ()) -> bool:
+        """Whether it compares any arrays."""
         try:
             with self._callers.inside():
-                found = operands(*frames[-1]) if frames else None
+                pairs = pairs_in(check, frame)
         except Interrupted:
-            return
-        if found:
-            line = Line(frames[-1][0].f_code.co_filename, frames[-1][1])
-            self._comparisons.note(found[0], line, found[1:], None, held=False)
+            return False
+        wanted = [(number, pair) for number, pair in enumerate(pairs, 1) if pair[0] in only or not only]
+        for number, (call, first, second) in wanted:
+            line = Line(frame.f_code.co_filename, check.lines.start)
+            self._comparisons.note((line, -number), call, (first, second), None, held)
+        return bool(wanted)
 
     def _ends_script(self, hook: Callable[..., None], kind: type, error: BaseException, trace: object) -> None:
         self.failed(error)

@@ -1,13 +1,19 @@
 """`kernelbite stress`, on kernels that each have one known bug, beside their sound twins."""
 
 import importlib.util
+import math
 import shlex
 import sys
+import traceback
+import unittest
 
+import numpy as np
 import pytest
 
 from kernelbite.cli._main import app
 from kernelbite.core.errors import InputError
+from kernelbite.mutants.stress._assertions import Watcher, check_at, pairs_in
+from kernelbite.mutants.stress.records import Line
 
 HOST = """
 from pathlib import Path
@@ -21,9 +27,9 @@ program = cl.Program(context, Path(__file__).with_name("kernel.cl").read_text())
 kernels = {kernel.function_name: kernel for kernel in program.all_kernels()}
 
 
-def rows(name, x, bug):
+def rows(name, x, bug, dtype=None):
     '''One thread for each row of `x`, which gives one value.'''
-    out = np.zeros(len(x), x.dtype)
+    out = np.zeros(len(x), dtype or x.dtype)
     given = cl.Buffer(context, cl.mem_flags.COPY_HOST_PTR, hostbuf=x)
     result = cl.Buffer(context, cl.mem_flags.READ_WRITE, out.nbytes)
     kernels[name](queue, (len(x),), (1,), given, result, np.int32(x.shape[1]), np.int32(bug))
@@ -79,8 +85,25 @@ ROWS(halvings, float) {
     for (float v = fabs(x[0]); v < 1 && (bug || v > 0); v *= 2) steps++;
     out[r] = steps;
 }
+ROWS(sign, float) {
+    ROW(float);
+    out[r] = x[0] / (bug ? fabs(x[0]) : fmax(fabs(x[0]), 1e-30f));
+}
+ROWS(peak, float) {
+    ROW(float);
+    out[r] = fmax(bug ? out[r] : 0, fabs(x[0]));
+}
+ROWS(first, uchar) {
+    ROW(uchar);
+    out[r] = x[0];
+}
+__kernel void twice(__global const int *x, __global long *out, int n, int bug) {
+    int r = get_global_id(0);
+    out[r] = bug ? (int)(2u * x[r * n]) : 2L * x[r * n];
+}
 """
 TESTS = """
+import unittest
 import numpy as np
 import pytest
 from numpy.random import default_rng
@@ -99,7 +122,8 @@ def lse(bug):
 
 def variance(bug):
     x = np.random.randn(3, 8)
-    error = abs(rows("variance", x.astype(F), bug) - x.var(1)).max()
+    errors = abs(x.var(1) - rows("variance", x.astype(F), bug))
+    error = errors.max()
     assert error < 1e-5
 
 def top(bug):
@@ -141,6 +165,43 @@ def test_a_reference_that_overflows():
 def test_the_same_values_drawn_twice():
     got = rows("variance", default_rng(1).normal(size=(3, 8)).astype(F), 0)
     assert_allclose(got, default_rng(1).normal(size=(3, 8)).astype(F).var(1), rtol=1e-4)
+
+
+class TestCentred(unittest.TestCase):
+    def test_centred(self):
+        x = 2 * default_rng(0).random((3, 8), F) - 1
+        self.assertLess(abs(np.sign(x[:, 0]) - rows("sign", x, 0)).max(), 1e-5)
+        self.assertLess(
+            abs(np.sign(x[:, 0]) - rows("sign", x, 1)).max(), 1e-5
+        )
+
+
+def test_a_maximum_with_fresh_memory():
+    assert rows("peak", np.ones((3, 8), F), 1).tolist() == [1, 1, 1]
+
+
+def test_a_sum_that_wraps():
+    x = default_rng(0).integers(0, 100, (3, 8), np.int32)
+    np.testing.assert_equal(rows("twice", x, 0, int), 2 * x[:, 0])  # here it is the reference that does
+    np.testing.assert_equal(rows("twice", x, 1, int), 2 * x[:, 0].astype(int))
+
+
+def test_integers_that_the_kernels_type_cannot_hold():
+    x = default_rng(0).integers(0, 100, (3, 8))
+    np.testing.assert_equal(rows("first", x.astype(np.uint8), 0), x[:, 0])
+
+
+def test_what_it_counts_on_in_its_draw():
+    assert_allclose(rows("variance", default_rng(0).standard_normal((1, 200), F), 0), 1, rtol=0.2)
+
+
+def test_a_domain():
+    with np.errstate(all="ignore"):
+        assert not np.isnan(np.sqrt(rows("sign", default_rng(0).random((3, 8), F), 0))).any()
+
+
+def test_a_draw_for_the_reference_alone():
+    assert_allclose(rows("variance", F([[-1, 1]]), 0), default_rng(0).normal(size=200).var(), rtol=0.2)
 """
 
 
@@ -169,11 +230,18 @@ def test_it_finds_each_bug_by_its_mildest_input_and_blames_no_sound_kernel(rows)
         "positives_bug": ("unwritten", "poison"),
         "lookup_bug": ("fault", "plus-10"),
         "halvings_bug": ("hang", "one-zero"),
+        "centred": ("non-finite", "all-half"),
+        "a_maximum_with_fresh_memory": ("unwritten", "poison-large"),
+        "a_sum_that_wraps": ("error", "past-30-bits"),
     }, run.output
-    assert (run.status, run.report["version"], len(run.report["stressed"])) == (1, 1, 16)
-    assert "its input (normal, 3 x 8, at test_it.py:12) is scaled by 100" in run.output
+    doubted = {one["test"].partition("::test_")[2] for one in run.report["doubts"]}
+    assert {"what_it_counts_on_in_its_draw", "a_domain"} <= doubted
+    unreached = run.report["leftOut"]["no launch was seen to get a value that it draws"]
+    assert unreached == ["test_it.py::test_a_draw_for_the_reference_alone"]
+    assert (run.status, run.report["version"], len(run.report["stressed"])) == (1, 1, 23)
+    assert "its input (normal, 3 x 8, at test_it.py:13) is scaled by 100" in run.output
     (overflow,) = (one for one in run.report["bugs"] if one["test"].endswith("lse_bug"))
-    assert overflow["evidence"].startswith("the result is inf at [") and overflow["place"] == "test_it.py:15"
+    assert overflow["evidence"].startswith("the result is inf at [") and overflow["place"] == "test_it.py:16"
     _, command, *arguments = shlex.split(overflow["replay"])
     again = rows.run(command, *arguments, "--jobs", 1)
     assert again.status == 1 and overflow["evidence"] in again.output, again.output
@@ -263,7 +331,8 @@ from host import rows
 X = np.random.default_rng(0).random((3, 8), "f")
 
 def test_it():
-    np.testing.assert_allclose(rows("halvings", X, 1), rows("halvings", X, 0))
+    weights = np.random.default_rng(1).random(3)
+    np.testing.assert_allclose(weights * rows("halvings", X, 1), weights * rows("halvings", X, 0))
 
 if __name__ == "__main__":
     test_it()
@@ -285,6 +354,48 @@ def test_with_nothing_to_change_it_cannot_judge(project):
     assert run.report["leftOut"]["it fails as it is"] == ["test_red.py::test_red[2]"]
     (others,) = (tests for why, tests in run.report["leftOut"].items() if "--cases" in why)
     assert others == ["test_red.py::test_red[800]", "test_red.py::test_red[900]"]
+
+
+def read(folder, text, watched=None):
+    """The pairs in the check that fails, or in that of the line `watched`."""
+    script = folder / "checks.py"
+    script.write_text(text)
+    names = {"np": np, "math": math, "pytest": pytest, "self": unittest.TestCase()}
+    names |= {"got": np.float32([1, 2]), "want": np.float32([1, 3]), "distance": math.dist}
+    pairs, code, tracer = [], compile(text, script, "exec"), sys.gettrace()
+    if watched:
+        sys.settrace(Watcher(Line(str(script), watched), lambda *check: pairs.extend(pairs_in(*check))))
+    try:
+        exec(code, names)
+    except (AssertionError, pytest.fail.Exception) as error:
+        frame, line = list(traceback.walk_tb(error.__traceback__))[1]
+        pairs += pairs_in(check_at(str(script), line), frame)
+    finally:
+        sys.settrace(tracer)
+    return [(np.ravel(first).tolist(), np.ravel(second).tolist()) for _, first, second in pairs]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "assert abs(got - want).sum() == 0",
+        "assert distance(got, want) < 1e-5",
+        "assert 1 - np.dot(got, want) / np.linalg.norm(got) / np.linalg.norm(want) < 1e-5",
+        "assert got.shape == want.shape and got.tolist() == pytest.approx(want.tolist())",
+        "assert all(abs(a - b) < 1e-5 for a, b in zip(got, want))",
+        "want = want + 1 - np.ones(2)\nerrors = got - want\nworst: float = abs(errors).max()\nassert worst < 1e-5",
+        "if abs(got - want).max() > 1e-5:\n    print(got)\n    pytest.fail('off')",
+        "bound = np.float32(1e-5)\nself.assertLess(abs(got - want).max(), bound)",
+    ],
+)
+def test_the_arrays_of_a_check_that_does_its_own_arithmetic(tmp_path, text):
+    assert read(tmp_path, text) == [([1, 2], [1, 3])]
+
+
+def test_a_check_that_holds_is_read_past_others_that_fail(tmp_path):
+    text = "assert not got.any()\nassert not want.any()\nb = float(\n  want[1]\n)\n"
+    text += "assert math.isclose(b + 1, b, rel_tol=1)"
+    assert read(tmp_path, text, watched=6) == [([4], [3])]
 
 
 @pytest.mark.parametrize(

@@ -159,7 +159,7 @@ class Analysis:
         elif functions:
             switching.prepare(rewrite, functions, self._parsed.definitions, self._group_calls)
             switching.type_check(rewrite, self._expanded, self._source.templates, self._parsed)
-        audited = [one for one in functions if self._tokens[one.name_token].path[-1].file.label != HARNESS]
+        audited = [one for one in self._parsed.kernels if self._tokens[one.name_token].path[-1].file.label != HARNESS]
         launched = {name: parameters(function) for function in audited for name in function.launch_names}
         paths = {label: read[label] for label in self._files if label in read}
         return CProgram(
