@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 from kernelbite.mutants.engine.messages import Result
 from kernelbite.mutants.stress._bench import Bench, Seen, Subject
-from kernelbite.mutants.stress._oracle import Evidence, Oracle
+from kernelbite.mutants.stress._oracle import Evidence, Oracle, failure_in
 from kernelbite.mutants.stress.hardenings import BY_NAME, Hardening, family_of
 from kernelbite.mutants.stress.records import Asked, Raised
 
@@ -55,7 +55,7 @@ class Examiner:
             self._cannot_judge(f"some inputs could not be run safely: {run.reason}")
             return None
         if not hardening.statement:
-            return None if seen.passed else Evidence("unwritten" if hardening.of == "memory" else "fault", run.reason)
+            return None if seen.passed else failure_in(seen, "unwritten" if hardening.of == "memory" else "fault")
         if hardening.finite and not (seen.passed or seen.has(Raised) or self.oracle.sees_why_it_failed(seen)):
             self._cannot_judge(_UNREAD)
         return self.oracle.evidence(asked, seen)

@@ -68,8 +68,13 @@ class Oracle:
         return doubt
 
     def sees_why_it_failed(self, seen: Seen) -> bool:
+        def tells(one: Compared) -> bool:
+            # An operand that draws for itself is computed again with no change.
+            plain = self._plain(one)
+            return self._kernels_side(one) is not None and (plain is None or bool(_moved(plain, one)))
+
         failed = (one for one in seen.comparisons.values() if not one.held and (one.elements or one.call != FINITE))
-        return any(not _is_read(one) or self._kernels_side(one) is not None for one in failed)
+        return any(not _is_read(one) or tells(one) for one in failed)
 
     def reference_gives_up(self, seen: Seen) -> bool:
         """It is NaN or infinite where it was not, so a harsher input of the same kind would prove nothing."""
@@ -242,8 +247,7 @@ class _Case:
 
     def evidence(self, element: Element) -> Evidence:
         got, want = self._values(element)
-        index = [int(at) for at in np.unravel_index(element.index, self.compared.shape)]
-        words = f"the result is {_number(got)}{f' at {index}' if index else ''}, and the reference {_number(want)}"
+        words = f"the result is {_number(got)}{_at(self.compared, element)}, and the reference {_number(want)}"
         if not (cmath.isfinite(got) and cmath.isfinite(want)):
             largest = max((draw.largest for draw in self._seen.draws if draw.changed), default=0.0)
             if self._input_eps * largest > _OVERFLOWS_EXP:
@@ -256,6 +260,21 @@ class _Case:
 
     def _values(self, element: Element) -> tuple[complex, complex]:
         return element.values[self._side], element.values[1 - self._side]
+
+
+def failure_in(seen: Seen, kind: str) -> Evidence:
+    """Of a run whose inputs were not changed, so that rounding is no excuse."""
+    for compared in seen.comparisons.values():
+        if not compared.held and compared.elements:
+            first, second = map(_number, compared.elements[0].values)
+            words = f"the test compares {first}{_at(compared, compared.elements[0])} with {second}"
+            return Evidence(kind, words, compared.key)
+    return Evidence(kind, seen.run.reason)
+
+
+def _at(compared: Compared, element: Element) -> str:
+    index = [int(at) for at in np.unravel_index(element.index, compared.shape)]
+    return f" at {index}" if index else ""
 
 
 def _nan_with_no_reference(hardening: Hardening, seen: Seen, compared: Compared) -> Evidence | None:

@@ -26,7 +26,7 @@ from kernelbite.mutants.stress.tolerances import tolerances_of
 
 _CHECKED_WORK = 100_000
 """On a CPU, a test of up to this much work has every launch put to the checker too."""
-_OF_MUTANTS = re.compile("::.* was left out: |more tests? left out: |met each mutant|compiled singly|bites mark")
+_OF_MUTANTS = re.compile(" was left out: |more tests? left out: |met each mutant|compiled singly|bites mark")
 """Notes of the clean run that say nothing here, or that `left_out` says."""
 _FAULT = re.compile(
     r"^(?:E +)?(?:[\w.]*KernelFault: |(?:kernelbite: )?(?=cuda-sim: in (?!.*leaves that undefined)))(.*)", re.MULTILINE
@@ -73,10 +73,14 @@ def stress(
     if spared:
         report.left_out[_OTHER_CASES] = sorted({*spared, *report.left_out.get(_OTHER_CASES, ())})
     report.bugs[:0] = {one.evidence: one for one in (_fault_in(run, tests) for run in reversed(faulty))}.values()
-    if red := [run for run in runner.red if run not in faulty]:
-        report.left_out["it fails as it is"] = [run.test for run in red]
+    red = {run.test: run.cause or run.failure for run in runner.red if run not in faulty}
+    if not choice.test:  # and the files that could not be imported
+        left = (note.partition(" was left out: ") for note in sorted(clean.observations.notes))
+        red |= {name: cause for name, _, cause in left if cause and name not in runner.tests}
+    if red:
+        report.left_out["it fails as it is"] = list(red)
         if not (tests.skip_red and report.stressed):
-            first = f"{red[0].test}: {' '.join((red[0].cause or red[0].failure).split())[:300]}"
+            first = next(f"{name}: {' '.join(cause.split())[:300]}" for name, cause in red.items())
             report.undecided = f"tests fail as they are, such as {first}; --skip-red leaves them out"
     return report
 

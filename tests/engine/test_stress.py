@@ -85,9 +85,9 @@ ROWS(halvings, float) {
     for (float v = fabs(x[0]); v < 1 && (bug || v > 0); v *= 2) steps++;
     out[r] = steps;
 }
-ROWS(sign, float) {
+ROWS(unit, float) {
     ROW(float);
-    out[r] = x[0] / (bug ? fabs(x[0]) : fmax(fabs(x[0]), 1e-30f));
+    out[r] = bug ? x[0] / fabs(x[0]) : sign(x[0]);
 }
 ROWS(peak, float) {
     ROW(float);
@@ -170,14 +170,14 @@ def test_the_same_values_drawn_twice():
 class TestCentred(unittest.TestCase):
     def test_centred(self):
         x = 2 * default_rng(0).random((3, 8), F) - 1
-        self.assertLess(abs(np.sign(x[:, 0]) - rows("sign", x, 0)).max(), 1e-5)
+        self.assertLess(abs(np.sign(x[:, 0]) - rows("unit", x, 0)).max(), 1e-5)
         self.assertLess(
-            abs(np.sign(x[:, 0]) - rows("sign", x, 1)).max(), 1e-5
+            abs(np.sign(x[:, 0]) - rows("unit", x, 1)).max(), 1e-5
         )
 
 
 def test_a_maximum_with_fresh_memory():
-    assert rows("peak", np.ones((3, 8), F), 1).tolist() == [1, 1, 1]
+    assert np.allclose(rows("peak", np.ones((3, 8), F), 1), 1)
 
 
 def test_a_sum_that_wraps():
@@ -196,8 +196,8 @@ def test_what_it_counts_on_in_its_draw():
 
 
 def test_a_domain():
-    with np.errstate(all="ignore"):
-        assert not np.isnan(np.sqrt(rows("sign", default_rng(0).random((3, 8), F), 0))).any()
+    roots = np.sqrt(rows("unit", default_rng(0).random((3, 8), F), 0))
+    assert not np.isnan(roots).any()
 
 
 def test_a_draw_for_the_reference_alone():
@@ -234,6 +234,7 @@ def test_it_finds_each_bug_by_its_mildest_input_and_blames_no_sound_kernel(rows)
         "a_maximum_with_fresh_memory": ("unwritten", "poison-large"),
         "a_sum_that_wraps": ("error", "past-30-bits"),
     }, run.output
+    assert "the test compares 1.305771e+36 at [0] with 1" in run.output  # the float whose bytes are 0x7B
     doubted = {one["test"].partition("::test_")[2] for one in run.report["doubts"]}
     assert {"what_it_counts_on_in_its_draw", "a_domain"} <= doubted
     unreached = run.report["leftOut"]["no launch was seen to get a value that it draws"]
@@ -349,9 +350,10 @@ def test_values_that_a_module_draws_as_it_loads(rows, tests):
 def test_with_nothing_to_change_it_cannot_judge(project):
     marked = "import pytest\n@pytest.mark.parametrize('n', [900, 3, 800, 2])\ndef test_red(n):\n    assert n > 2"
     project.write("test_red.py", marked)
+    project.write("test_unread.py", "import no_such_module")
     run = stress(project, "--skip-red", "--cases", 1)
     assert run.status == 3 and "no array comes from a random generator" in run.output, run.output
-    assert run.report["leftOut"]["it fails as it is"] == ["test_red.py::test_red[2]"]
+    assert run.report["leftOut"]["it fails as it is"] == ["test_red.py::test_red[2]", "test_unread.py"]
     (others,) = (tests for why, tests in run.report["leftOut"].items() if "--cases" in why)
     assert others == ["test_red.py::test_red[800]", "test_red.py::test_red[900]"]
 
