@@ -38,6 +38,9 @@ def rows(top):
     cases = [small.format(kind, rest) for kind in range(3) for rest in ("False-False-False", "True-True-True")]
     convolutions = [*(CONVOLUTIONS + case for case in cases), f"{CONVOLUTIONS}_update[2048-4-1-False-True-True-itype0]"]
     yield "causal-conv1d", top / "causal-conv1d", [*convolutions, "--build", IN_PLACE]
+    # These launch one instance of each of its five kernels. A further one is compiled by itself.
+    few = [convolutions[0], convolutions[3], convolutions[-1]]
+    yield "causal-conv1d-few", top / "causal-conv1d", [*few, "--build", IN_PLACE]
     varlen = f"{CONVOLUTIONS}_varlen[64-151-4-True-True-itype0]"
     yield "causal-conv1d-varlen", top / "causal-conv1d", [varlen, "--build", IN_PLACE]
     yield "extension-cpp", top / "extension-cpp", ["test", "--build", IN_PLACE]
