@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from kernelbite.core.c_lexer import lex
-from kernelbite.devices.compiled import symbols
+from kernelbite.devices.compiled import compiler, symbols
 from kernelbite.devices.nvcc.compiles import Compile
 from kernelbite.mutants.hosts.nvcc._options import options_of
 from kernelbite.mutants.hosts.nvcc.building import switched_launches
@@ -15,6 +15,7 @@ from kernelbite.mutants.languages.c.compiled._neighbours import words_used
 from kernelbite.mutants.languages.c.compiled._slicing import Slicer
 from kernelbite.mutants.languages.c.compiled.files import kernels_defined, units_among
 from kernelbite.mutants.languages.c.compiled.launches import HostFile
+from kernelbite.mutants.languages.c.dialects import DIALECTS
 from kernelbite.mutants.languages.c.parse.tokens import Token
 
 KERNEL = "__global__ void k(float *x) { x[0] = used(x[1]); }"
@@ -167,6 +168,13 @@ def test_a_builds_flags_become_options_that_are_good_anywhere():
         *("/nvcc", "-I/p/inc", "-I/b", "-isystem=/p/sys", "-DA=1", "-DB", "-DC=f(1,2)", "-Xcompiler=-fopenmp", "-DH"),
         *("-std=c++20", "--fmad=false", "--use_fast_math"),
     )
+
+
+def test_the_parser_gets_the_macros_that_a_project_undefines_after_torch(monkeypatch):
+    monkeypatch.setattr(compiler, "surroundings", lambda options: compiler.Surroundings([], []))
+    arguments, _ = DIALECTS["nvcc"].for_clang([], ("nvcc", "-DOFF", "-UON", "-UOFF", "-DON"))
+    macros = [one for one in arguments if one.endswith(("ON", "OFF"))]
+    assert subprocess.check_output(["g++", "-E", "-P", *macros, "-"], input="ON OFF", text=True).split() == ["1", "OFF"]
 
 
 @pytest.mark.parametrize(

@@ -146,3 +146,13 @@ def test_both_roundings_to_half_are_numpys(spec, head):
 def test_an_id_outlasts_a_change_between_the_edits(program_of):
     edited = VARIED.replace("if (sum != 7.0f)", "if (sum != 8.0f)")
     assert list(program_of(VARIED, operators=["output"]).sites) == list(program_of(edited, operators=["output"]).sites)
+
+
+def test_an_input_of_a_template_is_replaced_in_a_half_that_has_no_operators(program_of, by_hand):
+    text = """#include <cuda_fp16.h>
+    template <class T> __global__ void k(const T *x, float *y) { y[0] += float(x[0]); }"""
+    given = ("-D__CUDA_NO_HALF_OPERATORS__",), ("k<__half>",)
+    program = program_of(text, "cuda", *given, operators=["input"])
+    (site,) = program.sites.values()
+    assert site.number is not None
+    get_device("cuda-sim").module(Source("cuda", by_hand(program, site.mutant), *given))

@@ -53,9 +53,10 @@ class Nvcc(Cuda):
         # Only the GPU's target knows the constraints of inline PTX, and the host's headers ask which machine it is.
         arguments += ["-target", "nvptx64-nvidia-cuda", "-U__CUDA_ARCH__", f"-D__{platform.machine()}__", "-D__linux__"]
         arguments += ["-D__unix__", "-D_GNU_SOURCE"]
-        arguments += [option for option in options if option.startswith(("-I", "-U"))]
+        # In their order, since a project may undefine what torch has defined.
+        passed = [option for option in options if option.startswith(("-I", "-D", "-U"))]
         # The extension's name means nothing to a header, and would give each a precompiled one of its own.
-        arguments += [one for one in options if one.startswith("-D") and not one.startswith("-DTORCH_EXTENSION_NAME")]
+        arguments += [one for one in passed if not one.startswith("-DTORCH_EXTENSION_NAME")]
         given = [option.partition("=")[2] for option in options if option.startswith("-isystem=")]
         return [*arguments, *added.macros, *(f"-isystem{folder}" for folder in (*given, *added.folders))], ""
 

@@ -171,7 +171,9 @@ def _replaced(context: Context, function: Function, nodes: list[Node], value: in
     def edit(node: Node) -> Candidate:
         name = node.type.name.removeprefix("const ")
         parts: tuple[str | range, ...] = (_LITERALS.get(name, f"({name}){{}}").format(value),)
-        if function.template:  # one text for all of its instances
+        if function.template and node.type.kind == "record":  # a half may have no unary plus
+            parts = (f"[](auto like) {{ return decltype(like)({value}); }}(", node.tokens, ")")
+        elif function.template:  # one text for all of its instances
             parts = ("(decltype(+", node.tokens, f")){value}")
         return Candidate("input", node, node.tokens, parts, words, context.risks.of_value(node))
 
