@@ -163,6 +163,9 @@ def _blind_programs(clean: CleanRun, live: list[Target], judge: Judge) -> tuple[
     }
     met = [test_run for target in live for test_run in judge.test_runs(target).values()]
     doubted = {one.test for one in met} - {one.test for one in met if one.result is Result.FAILED}
+    # One that only writes its results may have them checked by a later test, which launches nothing.
+    checks = {one.test for one in met if one.result is Result.FAILED and not clean.runs[one.test].usage.probes}
+    doubted = {test for test in doubted if checks.isdisjoint(clean.ties.after([test]))}
     blind = [test for test in kernels if kernels[test] and test in doubted and judge.is_blind(test)]
     tested = {kernel for test, run in clean.runs.items() if test not in blind for _, kernel in run.usage.probes}
     lines = [f"{test} exits 0 even if no kernel runs; it must fail when a result is wrong" for test in blind]

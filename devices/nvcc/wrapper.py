@@ -8,6 +8,7 @@ import dataclasses
 import json
 import os
 import pkgutil
+import shlex
 import subprocess
 import sys
 import tempfile
@@ -26,8 +27,10 @@ _REPLACED = ("architecture", "dropped")
 
 
 def main(home: str) -> NoReturn:
+    # A Makefile may export them, and a kernel is compiled again where they are not set.
+    before, after = (os.environ.pop(f"NVCC_{end}_FLAGS", "") for end in ("PREPEND", "APPEND"))
     try:
-        sys.exit(_Wrapper(Path(home), CommandLine(sys.argv[1:])).run())
+        sys.exit(_Wrapper(Path(home), CommandLine([*_words(before), *sys.argv[1:], *_words(after)])).run())
     except KernelbiteError as error:
         sys.exit(f"nvcc error   : kernelbite: {error}")
     except OSError as error:
@@ -135,6 +138,13 @@ class _Wrapper:
 
     def _real(self, words: list[str]) -> int:
         return subprocess.call([self._nvcc, *words])
+
+
+def _words(flags: str) -> list[str]:
+    try:
+        return shlex.split(flags)
+    except ValueError:
+        return flags.split()
 
 
 def _escaped(name: str) -> str:

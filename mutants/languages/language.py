@@ -15,6 +15,8 @@ from kernelbite.mutants.model.patch import Patch
 
 COPY_VARIABLE = "KERNELBITE_COPY"
 """In a copy of a project, the folder that stands for `/`. A file outside the project keeps its label, and its ids."""
+BUILD_VARIABLE = "KERNELBITE_BUILT_IN"
+"""The same for `--build`. There such a file is named by `../`, so that its ids hold in any checkout."""
 
 
 @dataclass(frozen=True)
@@ -48,6 +50,8 @@ def label_of(path: Path, root: Path) -> str:
     installed = [entry for entry in entries if entry.name.endswith("-packages")]
     # An environment may lie inside the project, and what is installed there is not the project's.
     inner = [entry for entry in installed if entry.is_relative_to(root)]
+    if (tree := os.environ.get(BUILD_VARIABLE)) and path.is_relative_to(tree):
+        return os.path.relpath(path, root)
     for base in (*inner, root, *installed, *entries):
         if path.is_relative_to(base):
             return path.relative_to(base).as_posix()

@@ -22,6 +22,7 @@ from kernelbite.devices.nvcc.compiles import WRITES, preloading, take_paths
 from kernelbite.devices.nvcc.toolkit import toolkit_for
 from kernelbite.mutants.engine.inputs import digest
 from kernelbite.mutants.languages.c.compiled.files import SOURCES
+from kernelbite.mutants.languages.language import BUILD_VARIABLE
 from kernelbite.mutants.project._mirror import Mirror
 from kernelbite.mutants.project.options import Build, Tests
 
@@ -58,7 +59,8 @@ def built(tests: Tests, environment: Mapping[str, str], say: Callable[[str], Non
         imports = _imports(mirror, inside.project.root)
         sources = base / "sources"
         added = {**toolkit.environment, **environment, "PYTHONPATH": os.pathsep.join(imports)}
-        added |= {SOURCES: str(sources), "PWD": str(mirror.of(here))}  # a Makefile's $(PWD) is the variable
+        added |= {SOURCES: str(sources), BUILD_VARIABLE: mirror.prefix}
+        added["PWD"] = str(mirror.of(here))  # a Makefile's $(PWD) is the variable
         with environment_with(added):
             say(f"build: {build.command}")
             _build(build, mirror, toolkit.home)

@@ -14,6 +14,7 @@ from kernelbite.cli._options import choose_tests
 from kernelbite.core.errors import DeviceError, InputError
 from kernelbite.devices.nvcc import _finding
 from kernelbite.devices.nvcc._arguments import CommandLine
+from kernelbite.mutants.languages.language import label_of
 from kernelbite.mutants.project._mirror import Mirror
 from kernelbite.mutants.project.build import built
 
@@ -25,6 +26,7 @@ __global__ void set() { got = VALUE; }
 int main() { set<<<1, 1>>>(), cudaDeviceSynchronize(), printf("got %d in %s\\n", got, __FILE__); }
 """
 MAKEFILE = """
+export NVCC_APPEND_FLAGS = -arch=sm_1
 NVCC ?= /no/toolkit/bin/nvcc
 it: it.cu
 \t$(NVCC) -I../common -rdc=true -gencode arch=compute_90,code=sm_90 "$(CURDIR)/it.cu" -o it
@@ -83,6 +85,7 @@ def make(tree, nvcc, monkeypatch):
         tests = dataclasses.replace(chosen(build=f"{command} && {claim}", run=["true"]), device="cuda-sim")
         with built(tests, {}, print):
             assert os.environ["PWD"] == str(Path.cwd()) != str(tree.root)
+            assert label_of(Path("../lib/a.h"), Path.cwd()) == "../lib/a.h"
             return Path("out").read_text().split()
 
     return run

@@ -8,6 +8,7 @@ import pytest
 from kernelbite.core.c_lexer import lex
 from kernelbite.devices.compiled import compiler, symbols
 from kernelbite.devices.nvcc.compiles import Compile
+from kernelbite.mutants.hosts.nvcc._launches import _representatives
 from kernelbite.mutants.hosts.nvcc._options import options_of
 from kernelbite.mutants.hosts.nvcc.building import switched_launches
 from kernelbite.mutants.languages.c.compiled import _includes
@@ -83,7 +84,7 @@ def test_a_variable_that_can_change_is_told_from_a_constant():
 
 def test_what_other_sources_host_code_takes_from_a_header_is_found(tmp_path):
     texts = {
-        "inc/ops.h": "#define LIMIT (2 * HALF)\n",
+        "inc/ops.h": "#define LIMIT (2 * HALF)\n#ifdef __CUDA_ARCH__\nlanes\n#else\nslow\n#endif\ndepth",
         "test.cpp": '#include "inc/ops.h"\nTEST(A, B) { check(curve(LIMIT)); }',
         "other.cu": "#include <ops.h>\n__global__ void __launch_bounds__(8) k() { lanes; }\n__global__ void j();",
         "branches.cpp": '#include "ops.h"\n#if A\nvoid f() {\n#else\nvoid g() {\n#endif\ntile; }',
@@ -93,7 +94,7 @@ def test_what_other_sources_host_code_takes_from_a_header_is_found(tmp_path):
     for name, text in texts.items():
         (tmp_path / name).write_text(text)
     (words,) = words_used([tmp_path / "inc/ops.h"], units_among([tmp_path / name for name in texts])).values()
-    assert {"curve", "HALF", "tile"} <= words and words.isdisjoint({"lanes", "depth"})
+    assert {"curve", "HALF", "tile", "slow"} <= words and words.isdisjoint({"lanes", "depth"})
     assert kernels_defined([tmp_path / "other.cu"]) == {"k"}
     shared = "constexpr int base = 1; __host__ __device__ int curve() { return base; }"
     slicer = Slicer(tokens_of(shared, "constexpr int lanes = 32;", KERNEL))
@@ -197,3 +198,9 @@ def test_the_kernels_that_call_through_a_pointer_are_found():
     assert symbols.calling_by_address(plain) == set()
     assert symbols.calling_by_address(f"{plain}.entry {indirect}") == {"b"}
     assert symbols.calling_by_address(f".func {indirect}{plain}") == {"a"}
+
+
+def test_a_template_is_listed_with_each_value_of_each_argument():
+    instances = [f"_Z1kILb{a}ELb{b}EEvv" for a in (0, 1) for b in (0, 1)]
+    listed = [symbols.launch_name(symbols.expression_for(one)) for one in _representatives([*instances, "plain"])]
+    assert listed == ["k<false, false>", "k<true, true>", "plain"]

@@ -3,6 +3,8 @@
 import functools
 import re
 import traceback
+from collections import defaultdict
+from collections.abc import Iterator
 from pathlib import Path
 
 from kernelbite.core.environment import environment_with
@@ -28,6 +30,7 @@ from kernelbite.mutants.languages.c.compiled.files import (
 from kernelbite.mutants.languages.c.compiled.launches import SWITCHED
 
 _LIBRARY = re.compile(r"(cub|thrust|cuda|cutlass|at|c10)::")
+_MOST_INSTANCES = 4
 _ON_THIS_THREAD = {"LIBCLANG_NOTHREADS": "1"}
 """A unit may be loaded by `dlopen`, for whose lock a thread of the parser's would wait for ever."""
 _IN_BETWEEN = ("kernelbite", "torch", "importlib", "ctypes", "_frozen_importlib", "_frozen_importlib_external")
@@ -57,7 +60,7 @@ class _Launches:
         self._noted: set[tuple[Unit, str]] = set()
 
     def load(self, unit: Unit) -> None:
-        """A kernel counts even if no test launches it. One instance stands for a template that none does."""
+        """A kernel counts even if no test launches it. So does a branch that only another instance would take."""
         if unit.compile is None or not (text := self._text(unit.compile)):
             return
         self._texts[unit] = text
@@ -71,7 +74,7 @@ class _Launches:
         # The program has yet to choose a GPU, and any will do for reading a source.
         device = device_named(Simulated.spec if launches.simulated() else "cuda:0")
         with self._hooks.lock, environment_with(_ON_THIS_THREAD):
-            for symbol in {_family(symbol): symbol for symbol in reversed(own)}.values():
+            for symbol in _representatives(own):
                 self._hooks.interceptor.built(device, _source(unit.compile, text, symbol))
 
     def _text(self, compile: Compile) -> str:
@@ -168,6 +171,19 @@ def _library_of(compile: Compile | None, symbol: str) -> str:
 @functools.cache
 def _kernels_of(compile: Compile) -> set[str]:
     return kernels_defined(files_of(compile, compile.source))
+
+
+def _representatives(kernels: list[str]) -> Iterator[str]:
+    """Of a template's instances, a few in which each argument takes each of its values, as far as a few can."""
+    families: dict[str, dict[str, set[tuple[int, str]]]] = defaultdict(dict)
+    for symbol in kernels:
+        arguments = symbols.qualified_name(symbols.expression_for(symbol)).partition("<")[2]
+        families[_family(symbol)][symbol] = set(enumerate(re.split(r"\s*,\s*", arguments)))
+    for instances in families.values():
+        for _ in range(_MOST_INSTANCES):
+            if values := instances[(best := max(instances, key=lambda symbol: len(instances[symbol])))]:
+                yield best
+                instances.update({symbol: others - values for symbol, others in instances.items()})
 
 
 def _family(symbol: str) -> str:
