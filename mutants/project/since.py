@@ -93,7 +93,7 @@ class LaunchRecord:
             self._launches[test] = sorted({name for digest, _ in probes for name in files[digest]})
         inputs = self._inputs_of(clean)
         self.built |= inputs.kernels
-        mutated = _files_with_sites(clean) if self._all_operators else inputs.kernels
+        mutated = _files_with_sites(clean) if self._all_operators else set(inputs.kernels)
         self._mutated = mutated | (set() if clean.whole else self._mutated)
         self._modules -= clean.observations.helpers
         self._inputs |= set(map(_resolved, inputs.names))
