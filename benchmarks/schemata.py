@@ -17,7 +17,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-MUTATE = [sys.executable, "-P", "-c", "from kernelbite.cli._main import main; main()", "mutate", "--min-score", "0"]
+MUTATE = ["-P", "-c", "from kernelbite.cli._main import main; main()", "mutate", "--min-score", "0"]
 CACHES = ("KERNELBITE_CACHE", "POCL_CACHE_DIR", "CUDA_CACHE_PATH", "CUPY_CACHE_DIR")
 NEVER_SWITCHED = ("fmad", "fast-math", "barrier")
 
@@ -37,11 +37,11 @@ class Run:
         return [self.mutants[id].get("duration", 0) / 1000 for id in ids]
 
 
-def cold_run(arguments: list[str]) -> Run:
+def cold_run(arguments: list[str], python: str = sys.executable) -> Run:
     with tempfile.TemporaryDirectory() as folder:
         report = Path(folder) / "report.json"
         environment = os.environ | {name: f"{folder}/{name}" for name in CACHES}
-        command = [*MUTATE, "--json", str(report), *arguments]
+        command = [python, *MUTATE, "--json", str(report), *arguments]
         began, clean, log = time.perf_counter(), 0.0, []
         with subprocess.Popen(command, env=environment, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE) as process:
             for line in process.stderr or ():
