@@ -107,16 +107,17 @@ def _commands_pass(tests: "Tests") -> bool:
     from kernelbite.core.startup import starting_with
     from kernelbite.core.words import count, some
     from kernelbite.devices.cudart import record
+    from kernelbite.mutants.project.build import group_of_processes
     from kernelbite.mutants.reports.inert import log_line
     from kernelbite.mutants.runners import commands
 
     verdicts: dict[str, list[str]] = {verdict: [] for verdict in ("PASSED", "FAILED", "REFUSED", "SKIPPED")}
     launched = False
-    with tempfile.TemporaryDirectory(prefix="kernelbite-") as folder:
+    with tempfile.TemporaryDirectory(prefix="kernelbite-") as folder, group_of_processes() as group:
         startup = starting_with("kernelbite.conformance.plugin.scripts", "show_device", Path(folder, "startup"))
         environment = {**os.environ, **startup, record.UNTIL: tests.until or ""}
         for test in (found := commands.tests_of(tests.commands)):
-            outcome = commands.run(test, environment, show=lambda line: print(log_line(line), flush=True))
+            outcome = commands.run(test, environment, show=lambda line: print(log_line(line), flush=True), group=group)
             verdict, why = _verdict(outcome, is_built=bool(tests.build))
             typer.echo("\n".join(map(log_line, f"{verdict} {test.id}{why and ': '}{why}".splitlines())))
             verdicts[verdict].append(test.id)

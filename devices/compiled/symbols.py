@@ -32,7 +32,7 @@ def calling_by_address(ptx: str) -> set[str]:
 
 def lines_of(ptx: str, kernel: str) -> set[tuple[str, int]]:
     """The files and lines from which it was compiled, and the functions that it may call."""
-    parts = {name[1]: part for part in _FUNCTION.split(ptx) if (name := _DEFINED.match(part))}
+    parts = {head[1]: part for part in _FUNCTION.split(ptx) if (head := _DEFINED.match(part))}
     reached = [kernel] if kernel in parts else []
     for name in reached:  # it grows meanwhile
         called = re.findall(r"[\w$]+", parts[name])

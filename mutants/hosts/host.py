@@ -18,6 +18,10 @@ class Claims(Protocol):
     """For the report. A host names here each kernel that it sees and cannot mutate."""
     settings: dict[str, dict[str, bool]]
     """For the report too. By kernel, the settings among which an autotuner chooses, and whether each was chosen."""
+    units: list[list[Path]]
+    """If programs are cut out of a build, the host adds each source of that, with its headers."""
+    unhooked_code: dict[str, str]
+    """The names in the code of a kernel that is launched and cannot be mutated, each with that kernel's."""
 
     def claim(self, text: str, *, older: bool = False) -> bool:
         """Call it where the library is asked to build `text`. Is it the user's, and so to be mutated?
@@ -35,6 +39,9 @@ class Claims(Protocol):
         """Call it where the library is handed code to wrap in a kernel, and hand on the result."""
 
     def is_claimed(self, source: Source) -> bool: ...
+
+    def is_refused(self, source: Source) -> bool:
+        """It has been launched, and no mutant can be planted in it."""
 
 
 class Connection(Protocol):

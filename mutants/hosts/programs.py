@@ -46,9 +46,7 @@ class Programs:
         self.notes: set[str] = set()
         self.wrapped: set[tuple[Path, int]] = set()
         self.units: list[list[Path]] = []
-        """As `Origin.units`."""
         self.unhooked_code: dict[str, str] = {}
-        """As in `Observations`."""
         self.settings: dict[str, dict[str, bool]] = {}
 
     def claim(self, text: str, *, older: bool = False) -> bool:

@@ -39,7 +39,7 @@ class _State:
 
 class Mirror:
     def __init__(self, base: Path) -> None:
-        self.base, self._tree, self._file = base, base / "tree", base / "state-2"
+        self.base, self._tree, self._file = base, base / "tree", base / "state-3"
         self.left_out: list[Path] = []
         """What an earlier build has left in the user's tree. It would pass for up to date, or lead back there."""
         self._state = _State()

@@ -35,6 +35,8 @@ _OF_THE_FLAGS = re.compile(
     r"(C|CXX|CPP|LD|CUDA|NVCC_APPEND_|NVCC_PREPEND_)FLAGS|CC|CXX|CUDAHOSTCXX|CMAKE_\w+|NVCC_CCBIN"
 )
 _LACKED_HEADER = re.compile(r"\b(cudnn|cufft|curand|cusolver|cusparse|nccl)\w*\.h: No such file")
+_OF_A_TOOL = re.compile(r"/(__pycache__|\.cache|\.cmake|\.git)(/|$)")
+"""A tool that cannot write there goes on without."""
 _PIP = {"PIP_UPGRADE": "1", "PIP_NO_DEPS": "1", "PIP_NO_BUILD_ISOLATION": "0"}
 """With PIP_TARGET, what pip builds stays out of the user's environment. To pip, that 0 means no isolation."""
 
@@ -160,12 +162,12 @@ def _run(build: Build, mirror: Mirror, toolkit: Path) -> _Run:
         ours["PWD"] = folder = str(mirror.of(build.folder))
         command = ["/bin/sh", "-c", _moved(build.command, mirror)]
         streams: dict[str, Any] = {"stdin": subprocess.DEVNULL, "stdout": log.fileno(), "stderr": log.fileno()}
-        with _group_of_processes() as group:
+        with group_of_processes() as group:
             status = subprocess.call(command, cwd=folder, env=os.environ | ours, process_group=group, **streams)
         log.seek(0)
         compiled = not all(map(_is_cmakes, record.take(Path(name, "record"))["compile"]))
         refused = {path.removeprefix(mirror.prefix) for path in take_paths(Path(name, "refused"))}
-        refused = {path for path in refused if not re.search(r"/(__pycache__|\.cache)\b", path)}
+        refused = {path for path in refused if not _OF_A_TOOL.search(path)}
         return _Run(status, log.read().decode(errors="replace"), compiled, take_paths(Path(name, "read")), refused)
 
 
@@ -177,7 +179,7 @@ def _guard(mirror: Mirror, temporary: Path) -> str:
 
 
 @contextlib.contextmanager
-def _group_of_processes() -> Iterator[int]:
+def group_of_processes() -> Iterator[int]:
     """All in it end with the block, or with this process however that ends: its first waits for a pipe to close."""
     with subprocess.Popen(["/bin/sh", "-c", "read line; kill -9 0"], stdin=subprocess.PIPE, process_group=0) as first:
         yield first.pid

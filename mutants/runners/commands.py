@@ -78,6 +78,7 @@ def run(
     *,
     started: Callable[[int], object] = lambda pid: None,
     show: Callable[[str], object] | None = None,
+    group: int | None = None,
 ) -> Outcome:
     """`show` gets each line of its output. It has passed as soon as a line matches the pattern in `record.UNTIL`."""
     until, began = environment.get(record.UNTIL, ""), time.perf_counter()
@@ -89,7 +90,9 @@ def run(
         ours = {record.VARIABLE: f"{folder}/record", "PYTHONUNBUFFERED": "1", **output.environment}
         with _starting(test.words):
             given = {**environment, **test.environment, **ours}
-            process = subprocess.Popen(test.words, stdin=subprocess.DEVNULL, stdout=log, stderr=log, env=given)
+            process = subprocess.Popen(
+                test.words, stdin=subprocess.DEVNULL, stdout=log, stderr=log, env=given, process_group=group
+            )
         started(process.pid)
         try:
             while not output.has_ended and process.returncode is None:

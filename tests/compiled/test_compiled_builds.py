@@ -1,6 +1,7 @@
 """`--build`: where it happens, what is built again, and how a build that fails is told of."""
 
 import dataclasses
+import itertools
 import os
 import shlex
 import shutil
@@ -25,6 +26,7 @@ __managed__ int got;
 __global__ void set() { got = VALUE; }
 int main() { set<<<1, 1>>>(), cudaDeviceSynchronize(), printf("got %d in %s\\n", got, __FILE__); }
 """
+CLAIM = """echo '["compile", "a.cu"]' >> $KERNELBITE_RECORD"""
 MAKEFILE = """
 export NVCC_APPEND_FLAGS = -arch=sm_1
 NVCC ?= /no/toolkit/bin/nvcc
@@ -60,10 +62,12 @@ def test_a_build_that_passes_by_our_nvcc_or_would_install_is_named(tree):
 
 
 @pytest.mark.usefixtures("nvcc")
-def test_a_killed_run_ends_its_build_and_leaves_the_tree_as_it_was(tree, tmp_path, until_ended):
+@pytest.mark.parametrize("option", ["--build", "--run"])
+def test_a_killed_run_ends_its_command_and_leaves_the_tree_as_it_was(tree, tmp_path, until_ended, option):
     source, before, told = tree.write("a.txt", "mine"), tree.state(), tmp_path / "pid"
     build = f"echo theirs > '{source}'; touch b.txt; echo $$ > {told}; exec sleep 600"
-    process = tree.start("check", "--device", "cuda-sim", "--build", build, "--run", "true")
+    commands = {"--build": CLAIM, "--run": "true", option: build}
+    process = tree.start("check", "--device", "cuda-sim", *itertools.chain(*commands.items()))
     while not (told.exists() and told.read_text()):
         assert process.poll() is None, process.stdout.read()
         time.sleep(0.05)
@@ -80,13 +84,15 @@ def make(tree, nvcc, monkeypatch):
     for name in tree.environment.keys() & {"KERNELBITE_NVCC"}:
         monkeypatch.setenv(name, tree.environment[name])
 
-    def run(command="make"):
-        claim = """echo '["compile", "a.cu"]' >> $KERNELBITE_RECORD"""
-        tests = dataclasses.replace(chosen(build=f"{command} && {claim}", run=["true"]), device="cuda-sim")
+    def run(command="make", spoil=False):
+        tests = dataclasses.replace(chosen(build=f"{command} && {CLAIM}", run=["true"]), device="cuda-sim")
         with built(tests, {}, print):
             assert os.environ["PWD"] == str(Path.cwd()) != str(tree.root)
             assert label_of(Path("../lib/a.h"), Path.cwd()) == "../lib/a.h"
-            return Path("out").read_text().split()
+            words = Path("out").read_text().split()
+            if spoil:
+                Path("out").write_text("a test's")
+            return words
 
     return run
 
@@ -101,7 +107,8 @@ def test_make_builds_again_whenever_something_that_it_read_has_changed(tree, mak
     tree.write("a.json", "1 ")
     first = make()
     tree.write("test_a.py", "")
-    assert make() == first  # down to the shell's process id
+    assert make(spoil=True) == first  # down to the shell's process id
+    assert make()[:3] == ["1", "1", "1"]
     tree.write("a.json", "2 ")
     assert make()[:3] == ["2", "1", "1"]
     outside.write_text("2 ")
