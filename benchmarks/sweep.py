@@ -1,4 +1,4 @@
-"""Time the sweep on the hashrate example, beside a parallel numba loop. It needs numba.
+"""Time the sweep beside a parallel numba loop that computes each distinct indicator once, as it does. It needs numba.
 
     python benchmarks/sweep.py [--device cuda] [--cores 4]
 
@@ -13,128 +13,108 @@ import runpy
 import statistics
 import sys
 import time
+from collections.abc import Callable
 from pathlib import Path
+from typing import NamedTuple
 
 import numba
 import numpy as np
+from sweep_in_numba import sweep_averages, sweep_hashrate
 
 from kernelbite.apps import sweep
 from kernelbite.conformance import assert_bit_identical
 from kernelbite.core.errors import KernelbiteError
 from kernelbite.devices.registry import get_device
+from kernelbite.strategy import Expr, col, param, when
+from kernelbite.strategy.job import METRICS
 
 EXAMPLE = Path(__file__).resolve().parent.parent / "examples" / "sweep"
-TARGET = runpy.run_path(str(EXAMPLE / "hashrate.py"))["target"]
 make_data = runpy.run_path(str(EXAMPLE / "make_data.py"))["make_data"]
 
+
+class Strategy(NamedTuple):
+    name: str
+    target: Expr
+    spans: dict[str, tuple[float, float]]
+    """The least and greatest value of each parameter. The first two are windows."""
+    in_numba: Callable
+
+    def grid(self, counts):
+        values = [np.linspace(*span, count) for span, count in zip(self.spans.values(), counts, strict=True)]
+        return dict(zip(self.spans, [*np.round(values[:1]), *np.round(values[1:2]), *values[2:]], strict=True))
+
+
+HASHRATE = Strategy(
+    "hashrate",
+    runpy.run_path(str(EXAMPLE / "hashrate.py"))["target"],
+    {"smooth": (24, 960), "zwin": (24, 600), "enter": (1, 2.95), "leave": (-0.96, 0.96)},
+    sweep_hashrate,
+)
+AVERAGES = Strategy(
+    "two moving averages",
+    when(col("close").rolling_mean(param("fast")) > col("close").rolling_mean(param("slow")), 1.0, 0.0),
+    {"fast": (5, 201), "slow": (210, 1200)},
+    sweep_averages,
+)
+
 BARS = 44_000
-# The number of values of each parameter, the bars, and the precision. The first is the one that numba runs too.
+# The strategy, the number of values of each parameter, the bars, the precision, and whether numba runs it too.
 GPU_CASES = [
-    ((10, 10, 20, 15), BARS, "fp64"),
-    ((40, 25, 6, 5), BARS, "fp64"),
-    ((40, 25, 40, 25), BARS, "fp64"),
-    ((40, 25, 40, 25), 10 * BARS, "fp64"),
-    ((40, 25, 400, 25), BARS, "fp64"),
-    ((40, 25, 40, 25), BARS, "fp32"),
-    ((900, 550, 2, 1), BARS, "fp64"),  # too few combinations share a z-score, so it stays in the thread
+    (HASHRATE, (10, 10, 20, 15), BARS, "fp64", True),
+    (HASHRATE, (40, 25, 6, 5), BARS, "fp64", True),
+    (HASHRATE, (40, 25, 40, 25), BARS, "fp64", False),
+    (HASHRATE, (40, 25, 40, 25), 10 * BARS, "fp64", False),
+    (HASHRATE, (40, 25, 400, 25), BARS, "fp64", False),
+    (HASHRATE, (40, 25, 40, 25), BARS, "fp32", False),
+    (HASHRATE, (900, 550, 2, 1), BARS, "fp64", False),  # too few share a z-score, so it stays in the thread
+    (AVERAGES, (50, 100), BARS, "fp64", True),
 ]
 CPU_CASES = [
-    ((10, 10, 20, 15), BARS, "fp64"),
-    ((10, 3, 10, 10), BARS, "fp64"),
-    ((10, 3, 10, 10), 10 * BARS, "fp64"),
+    (HASHRATE, (10, 10, 10, 10), BARS, "fp64", True),
+    (HASHRATE, (20, 10, 6, 5), BARS, "fp64", True),
+    (AVERAGES, (50, 100), BARS, "fp64", True),
 ]
 
 
-def make_grid(counts):
-    spans = {"smooth": (24, 960), "zwin": (24, 600), "enter": (1, 2.95), "leave": (-0.96, 0.96)}
-    grid = {name: np.linspace(*span, count) for (name, span), count in zip(spans.items(), counts, strict=True)}
-    return grid | {name: grid[name].round() for name in ("smooth", "zwin")}
+def timed(work):
+    """What `work` returns, and its seconds on the clock and of CPU."""
+    clock, cpu = time.perf_counter(), time.process_time()
+    result = work()
+    return result, [time.perf_counter() - clock, time.process_time() - cpu]
 
 
-@numba.njit(parallel=True, error_model="numpy")
-def numba_loop(close, rate, day_ends, combinations):
-    """What one would write by hand: a backtest to each turn, with plain running sums and no test for missing bars."""
-    results = np.empty((len(combinations), 5))
-    for n in numba.prange(len(combinations)):
-        smooth, zwin, enter, leave = combinations[n]
-        alpha, window, share = 2 / (smooth + 1), int(zwin), 1 / zwin
-        ring, slot = np.zeros(window), 0
-        average_close, average_rate, total, squares = close[0], rate[0], 0.0, 0.0
-        cash = equity = peak = yesterday = 10_000.0
-        units = target = traded = returns = returns_squared = downside = 0.0
-        kept, trades, day = 1.0, 0, 0
-        for t in range(len(close)):
-            price = close[t]
-            equity = cash + units * price
-            if target != traded:
-                change = target * equity / price - units
-                cost = change * price * (1.0003 if change > 0 else 0.9997)
-                cash -= cost + abs(cost) * 0.0005
-                units, traded, trades = units + change, target, trades + 1
-                equity = cash + units * price
-            if equity > peak:
-                peak = equity
-            elif equity < kept * peak:
-                kept = equity / peak
-            if t + 1 == day_ends[day]:
-                gain, yesterday, day = equity / yesterday - 1, equity, day + 1
-                returns, returns_squared = returns + gain, returns_squared + gain * gain
-                downside += min(gain, 0.0) ** 2
-            average_close += alpha * (price - average_close)
-            average_rate += alpha * (rate[t] - average_rate)
-            spread = price / average_close - rate[t] / average_rate
-            total += spread - ring[slot]
-            squares += spread * spread - ring[slot] ** 2
-            ring[slot] = spread
-            slot = slot + 1 if slot + 1 < window else 0
-            if t + 1 >= window:
-                mean = total * share
-                z = (spread - mean) / np.sqrt(squares * share - mean * mean)
-                target = 0.5 if z < -enter else -0.5 if z > enter else 0.0 if z > leave else target
-        mean = returns / day
-        sharpe = mean / np.sqrt((returns_squared - returns * mean) / (day - 1)) * np.sqrt(365)
-        results[n] = equity, 1 - kept, float(trades), sharpe, mean / np.sqrt(downside / day) * np.sqrt(365)
-    return results
+def medians(timings):
+    return [statistics.median(column) for column in zip(*timings, strict=True)]
 
 
-def time_numba(bars, hashrate, table):
-    """Seconds on the clock, and of CPU."""
+def time_numba(strategy, grid, bars, hashrate, table, repeats):
+    """The medians of its seconds and CPU seconds. It is handed arrays that are aligned already."""
     rate = hashrate["hashrate"].reindex(bars.index, method="ffill").to_numpy()
     day_ends = bars.groupby(bars.index.date).size().cumsum().to_numpy()
     inputs = bars["close"].to_numpy(), rate, day_ends
-    combinations = np.ascontiguousarray(table.iloc[:, :4])
-    numba_loop(*inputs, combinations[:64])
-    clock, cpu = time.perf_counter(), time.process_time()
-    results = numba_loop(*inputs, combinations)
-    seconds = time.perf_counter() - clock, time.process_time() - cpu
-    results[np.isinf(results)] = np.nan
-    ours = table[["final_equity", "max_drawdown", "trades", "sharpe", "sortino"]]
-    # Its z-score has other last bits, so once in a while a threshold falls the other way.
-    if np.isclose(results, ours, rtol=1e-6, equal_nan=True).all(axis=1).mean() < 0.99:
+    strategy.in_numba(*inputs, *(values[:1] for values in grid.values()))
+    runs = [timed(lambda: strategy.in_numba(*inputs, *grid.values())) for _ in range(repeats)]
+    results = np.where(np.isinf(runs[0][0]), np.nan, runs[0][0])
+    # Its indicators have other last bits, so once in a while a threshold falls the other way.
+    if np.isclose(results, table[list(METRICS)], rtol=1e-6, equal_nan=True).all(axis=1).mean() < 0.99:
         sys.exit("the numba loop and the sweep disagree")
-    return seconds
+    return medians(seconds for _, seconds in runs)
 
 
-def check(table, bars, hashrate, precision):
-    row = table.iloc[[len(table) * 5 // 7]]
-    grid = {name: row[name] for name in row.columns[:4]}
-    expected = sweep(TARGET, bars, grid, exo={"hashrate": hashrate}, precision=precision, device="ordered").table
-    assert_bit_identical(row.to_numpy(), expected.to_numpy())
-
-
-def time_sweep(device, counts, bars, hashrate, precision, repeats):
+def time_sweep(device, strategy, grid, bars, hashrate, precision, repeats):
     """The last result, and the medians of the call's seconds, its CPU seconds, and each stage's seconds."""
-    options = {"exo": {"hashrate": hashrate}, "precision": precision, "strict": True, "device": device}
-    grid, timings = make_grid(counts), []
-    sweep(TARGET, bars[:100], grid | {"enter": grid["enter"][:2], "leave": grid["leave"][:2]}, **options)
+    options = {"exo": {"hashrate": hashrate} if strategy is HASHRATE else None, "precision": precision}
+    few = {name: values if place < 2 else values[:2] for place, (name, values) in enumerate(grid.items())}
+    sweep(strategy.target, bars[:100], few, device=device, **options)
+    timings = []
     for _ in range(repeats):
-        clock, cpu = time.perf_counter(), time.process_time()
-        result = sweep(TARGET, bars, grid, **options)
-        seconds = time.perf_counter() - clock, time.process_time() - cpu
+        result, seconds = timed(lambda: sweep(strategy.target, bars, grid, strict=True, device=device, **options))
         timings.append([*seconds, *(stage.seconds for stage in result._probe.stages)])
     if len(bars) == BARS:
-        check(result.table, bars, hashrate, precision)
-    return result, [statistics.median(column) for column in zip(*timings, strict=True)]
+        row = result.table.iloc[[len(result.table) * 5 // 7]]
+        expected = sweep(strategy.target, bars, {name: row[name] for name in grid}, device="ordered", **options)
+        assert_bit_identical(row.to_numpy(), expected.table.to_numpy())
+    return result, medians(timings)
 
 
 def main():
@@ -145,29 +125,23 @@ def main():
     device = get_device(arguments.device)
     on_gpu = device.kind == "gpu"
     numba.set_num_threads(min(arguments.cores if on_gpu else os.cpu_count(), numba.config.NUMBA_NUM_THREADS))
-    print(f"{device}\n")
-    print("| Combinations | Bars | Type | Stages, ms | Call, ms | A second: stages | call | Rows, MB | Slices |")
-    print("|---" * 9 + "|")
-    first = None
-    for counts, length, precision in GPU_CASES if on_gpu else CPU_CASES:
-        bars, hashrate = make_data(length)
-        repeats = 1 if not on_gpu else 5 if np.prod(counts) * length < 1e11 else 3
-        result, (call, cpu, *stages) = time_sweep(device.spec, counts, bars, hashrate, precision, repeats)
+    print(f"{device}, beside numba {numba.__version__} on {numba.get_num_threads()} cores\n")
+    columns = ["Strategy", "Combinations", "Bars", "Type", "Stages, ms", "Call, ms", "A second: stages", "call"]
+    columns += ["Rows, MB", "Slices", "numba, ms", "Speed / numba", *([] if on_gpu else ["by CPU time"])]
+    print("| " + " | ".join(columns) + " |\n" + "|---" * len(columns) + "|")
+    for strategy, counts, length, precision, rivalled in GPU_CASES if on_gpu else CPU_CASES:
+        (bars, hashrate), grid = make_data(length), strategy.grid(counts)
+        repeats = 5 if np.prod(counts) * length < 1e11 else 3
+        result, (call, cpu, *stages) = time_sweep(device.spec, strategy, grid, bars, hashrate, precision, repeats)
         count, probe = len(result.table), result._probe
-        times = " + ".join(f"{seconds * 1e3:,.1f}" for seconds in stages)
-        print(
-            f"| {count:,} ({'×'.join(map(str, counts))}) | {length:,} | {precision} | {times} "
-            f"| {call * 1e3:,.1f} | {count / sum(stages):,.0f} | {count / call:,.0f} "
-            f"| {probe.row_bytes / 1e6:,.0f} of {probe.guard / 1e6:,.0f} | {probe.slices} |"
-        )
-        first = first or (bars, hashrate, result.table, call, cpu)
-    bars, hashrate, table, call, cpu = first
-    rival, rival_cpu = time_numba(bars, hashrate, table)
-    print(
-        f"\nnumba {numba.__version__} on {numba.get_num_threads()} cores, on the first row: {rival:.2f} s, "
-        f"{len(table) / rival:,.0f} a second. The whole call is {rival / call:,.2f} times as fast"
-        + ("." if on_gpu else f", or by CPU time {rival_cpu / cpu:.2f} times.")
-    )
+        cells = [strategy.name, f"{count:,} ({'×'.join(map(str, counts))})", f"{length:,}", precision]
+        cells += [" + ".join(f"{seconds * 1e3:,.1f}" for seconds in stages), f"{call * 1e3:,.1f}"]
+        cells += [f"{count / sum(stages):,.0f}", f"{count / call:,.0f}"]
+        cells += [f"{probe.row_bytes / 1e6:,.0f} of {probe.guard / 1e6:,.0f}", str(probe.slices)]
+        if rivalled:
+            rival, rival_cpu = time_numba(strategy, grid, bars, hashrate, result.table, repeats)
+            cells += [f"{rival * 1e3:,.1f}", f"{rival / call:,.2f}", *([] if on_gpu else [f"{rival_cpu / cpu:.2f}"])]
+        print("| " + " | ".join(cells) + " |", flush=True)
 
 
 if __name__ == "__main__":

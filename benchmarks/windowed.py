@@ -1,6 +1,6 @@
-"""Time the windowed ops: beside a device copy on a GPU, and beside pandas and bottleneck on a CPU.
+"""Time the windowed ops: beside a device copy on a GPU, and beside pandas, polars and bottleneck on a CPU.
 
-    python benchmarks/windowed.py [--device cuda] [--rows 1000] [--bars 44000]
+    python benchmarks/windowed.py [--device cuda] [--rows 1000] [--bars 44000] [--cpu-time]
 
 The data is on the device before the clock starts. A call checks its arguments, allocates its result and launches the
 kernel. On a GPU the kernel is also timed alone, writing to memory that exists already, as the copy does.
@@ -30,15 +30,15 @@ NAMES = ("rolling_sum", "rolling_mean", "rolling_std", "zscore", "rolling_min", 
 Rivals = dict[str, Callable[[int], Any]]
 
 
-def seconds(work: Callable[[], Any], finish: Callable[[], None], calls: int) -> float:
+def seconds(work: Callable[[], Any], finish: Callable[[], None], calls: int, clock: Callable[[], float]) -> float:
     """The median of five batches of `calls`, per call, after one call to warm up."""
 
     def batch(count: int) -> float:
-        start = time.perf_counter()
+        start = clock()
         for _ in range(count):
             work()
         finish()
-        return (time.perf_counter() - start) / count
+        return (clock() - start) / count
 
     batch(1)
     return statistics.median(batch(calls) for _ in range(5))
@@ -94,6 +94,26 @@ def with_pandas(prices: Any) -> Rivals:
     }
 
 
+def with_polars(prices: Any) -> Rivals:
+    try:
+        import polars as pl
+    except ImportError:
+        print("polars is left out: pip install polars\n")
+        return {}
+    frame, each = pl.DataFrame(prices.T), pl.all()
+    columns: dict[str, Callable[[int], Any]] = {
+        "rolling_sum": each.rolling_sum,
+        "rolling_mean": each.rolling_mean,
+        "rolling_std": partial(each.rolling_std, ddof=0),
+        "zscore": lambda window: (each - each.rolling_mean(window)) / each.rolling_std(window, ddof=0),
+        "rolling_min": each.rolling_min,
+        "rolling_max": each.rolling_max,
+        "ema": lambda span: each.ewm_mean(span=span, adjust=False),
+        "roc": each.pct_change,
+    }
+    return {name: lambda window, column=column: frame.select(column(window)) for name, column in columns.items()}
+
+
 def with_bottleneck(prices: Any) -> Rivals:
     try:
         import bottleneck as bn
@@ -105,18 +125,19 @@ def with_bottleneck(prices: Any) -> Rivals:
     return rivals | {"zscore": lambda window: (prices - bn.move_mean(prices, window)) / bn.move_std(prices, window)}
 
 
-def report(spec: str | None, rows: int | None, bars: int) -> None:
+def report(spec: str | None, rows: int | None, bars: int, clock: Callable[[], float]) -> None:
     device = get_device(spec)
     on_gpu = device.kind == "gpu"
     rows = rows or (1000 if on_gpu else 50)
     prices = 100 * np.exp(np.random.default_rng(0).normal(0, 0.005, (rows, bars)).cumsum(axis=1))
     x, copy = on_device(device, prices)
-    timed = partial(seconds, finish=device.finish, calls=20 if on_gpu else 1)
+    timed = partial(seconds, finish=device.finish, calls=20 if on_gpu else 1, clock=clock)
     copying = timed(copy)
     print(f"{device}: {rows:,} rows of {bars:,} bars; each pair is for windows {WINDOWS[0]} and {WINDOWS[1]:,}")
     print(f"A copy takes {copying * 1e3:.3f} ms, at {2 * prices.nbytes / copying / 1e9:,.0f} GB/s read and written\n")
 
-    libraries = {} if on_gpu else {"pandas": with_pandas(prices), "bottleneck": with_bottleneck(prices)}
+    peers = {} if on_gpu else {"pandas": with_pandas, "polars": with_polars, "bottleneck": with_bottleneck}
+    libraries = {name: rivals for name, with_peer in peers.items() if (rivals := with_peer(prices))}
     columns = ["Op", "Call, ms"]
     columns += ["Kernel, ms", "Share of copy bandwidth"] if on_gpu else [f"Speed / {name}" for name in libraries]
     columns.append("Long / short")
@@ -143,11 +164,13 @@ def main() -> None:
     parser.add_argument("--device", help="auto, cuda[:N] or opencl[:N]")
     parser.add_argument("--rows", type=int, help="1,000 on a GPU and 50 on a CPU, unless given")
     parser.add_argument("--bars", type=int, default=44_000)
+    parser.add_argument("--cpu-time", action="store_true", help="count the time of all threads, not that on the clock")
     arguments = parser.parse_args()
     if arguments.bars <= max(WINDOWS) or (arguments.rows is not None and arguments.rows < 1):
         parser.error(f"at least one row of more than {max(WINDOWS):,} bars is needed")
     try:
-        report(arguments.device, arguments.rows, arguments.bars)
+        clock = time.process_time if arguments.cpu_time else time.perf_counter
+        report(arguments.device, arguments.rows, arguments.bars, clock)
     except KernelbiteError as error:
         print(error, file=sys.stderr)
         sys.exit(error.exit_status)
