@@ -41,7 +41,7 @@ class Strategy(NamedTuple):
 
     def grid(self, counts):
         values = [np.linspace(*span, count) for span, count in zip(self.spans.values(), counts, strict=True)]
-        return dict(zip(self.spans, [*np.round(values[:1]), *np.round(values[1:2]), *values[2:]], strict=True))
+        return dict(zip(self.spans, [values[0].round(), values[1].round(), *values[2:]], strict=True))
 
 
 HASHRATE = Strategy(
