@@ -11,6 +11,13 @@ from kernelbite.mutants.stress.records import Asked, Raised
 
 _UNREAD = "it fails on some inputs by an assertion whose arrays cannot be seen, so rounding may be the cause"
 _SPOILED = "it does not pass again after a harder input, so its failures prove nothing"
+_LEFT_TO_THE_COMPILER = "converts a float to an integer that cannot hold it"
+"""Said only of a constant, which a compiler may fold to any value. GPUs accept the rest."""
+
+
+def undefined(warnings: list[str]) -> Evidence | None:
+    found = (Evidence("undefined", words, is_bug=_LEFT_TO_THE_COMPILER in words) for words in warnings)
+    return max(found, key=lambda one: one.is_bug, default=None)
 
 
 class Examiner:
@@ -31,9 +38,9 @@ class Examiner:
         assert asked.hardening is not None
         bench, subject = self._bench, self._subject
         found = self._first_sight(asked.hardening, asked, seen)
-        if found is None and seen.warnings and not subject.plain.warnings:
-            return Evidence("undefined", seen.warnings[0], is_bug=False)
-        if found is None or not found.is_bug:
+        if found is None:
+            return None if subject.plain.warnings else undefined(seen.warnings)
+        if not found.is_bug:
             return found
         # A slice counts a small negative length from the end, and takes a large one for 0, as a kernel does.
         negative = family_of(asked.hardening) == "negative integers"

@@ -18,7 +18,7 @@ from kernelbite.mutants.model.verdict import OUT_OF_TIME
 from kernelbite.mutants.project.options import Tests
 from kernelbite.mutants.stress._bench import Bench, Subject, fits, place_of
 from kernelbite.mutants.stress._cases import by_their_ids, varied_cases
-from kernelbite.mutants.stress._examiner import Examiner
+from kernelbite.mutants.stress._examiner import Examiner, undefined
 from kernelbite.mutants.stress._oracle import Evidence
 from kernelbite.mutants.stress.hardenings import BY_NAME, FAMILIES, Hardening, family_of, harshness
 from kernelbite.mutants.stress.records import Asked, Raised
@@ -207,8 +207,8 @@ class _Search:
             why = "the checker objects to it as it is" if fault else f"it cannot be run safely: {run.reason}"
             self._left_out[why].add(test)
             return None
-        for words in subject.plain.warnings[:1]:
-            self._found.append(_Found(subject, Asked(), Evidence("undefined", words, is_bug=False)))
+        if found := undefined(subject.plain.warnings):
+            self._found.append(_Found(subject, Asked(), found))
         return subject
 
     def _climb(self, subject: Subject, ladder: Sequence[Hardening]) -> None:

@@ -284,7 +284,8 @@ import cupy as cp
 import numpy as np
 
 code = """extern "C" __global__ void unit(float *x, float *y) { y[threadIdx.x] = x[threadIdx.x] / fabsf(x[0]); }"""
-unit = cp.RawKernel(code, "unit")
+code += """extern "C" __global__ void lowest(long long *y) { *y = -__int_as_float(0x7f800000); }"""
+unit, lowest = cp.RawKernel(code, "unit"), cp.RawKernel(code, "lowest")
 
 
 def assert_close(got, want):
@@ -313,6 +314,10 @@ def test_streams():
     assert scaled(y).get().tolist() == [1] * 8
 
 
+def test_cast():
+    lowest((1,), (1,), (cp.zeros(1, "l"),))
+
+
 def test_stray():
     scaled(cp.ones(4, "f"))
 '''
@@ -322,7 +327,7 @@ def test_cupys_generators_a_projects_own_helper_and_the_checkers_findings(bare):
     bare.write("test_it.py", CUDA)
     run = stress(bare, "test_it.py", "--device", "cuda-sim")
     expected = {"own_helper": ("non-finite", "one-zero"), "streams": ("fault", "overlap"), "stray": ("fault", "")}
-    assert found(run) == expected, run.output
+    assert found(run) == expected | {"cast": ("undefined", "")}, run.output
 
 
 AT_IMPORT = """
