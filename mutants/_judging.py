@@ -159,7 +159,7 @@ def _blind_programs(clean: CleanRun, live: list[Target], judge: Judge) -> tuple[
     kernels = {
         test: {kernel for digest, kernel in run.usage.probes if clean.programs[digest].source.is_compiled}
         for test, run in clean.runs.items()
-        if not clean.tests[test].module
+        if not (clean.tests[test].module or run.skipped)
     }
     met = [test_run for target in live for test_run in judge.test_runs(target).values()]
     doubted = {one.test for one in met} - {one.test for one in met if one.result is Result.FAILED}

@@ -151,7 +151,11 @@ def _of_ctest(whole: Command) -> Iterator[Command]:
     numbers: dict[str, list[str]] = defaultdict(list)
     for number, name in re.findall(r"(?m)^ +Test +#(\d+): (.*?)(?: \(Disabled\))?$", _listing([*whole.words, "-N"])):
         numbers[name].append(number)
-    for test, properties in _in_ctests_order(listed):
+    tests = list(_in_ctests_order(listed))
+    required = {name for _, one in tests if not one.get("DISABLED") for name in one.get("FIXTURES_REQUIRED", ())}
+    for test, properties in tests:
+        if required & {*properties.get("FIXTURES_SETUP", ()), *properties.get("FIXTURES_CLEANUP", ())}:
+            continue  # ctest runs it around each test that requires it, and by itself it may well fail
         # Only these characters are special in CMake's patterns.
         name = re.sub(r"([][^$.*+?|()\\])", r"\\\1", test["name"])
         words = (*whole.words, "--verbose", "--no-tests=error", "--tests-regex", f"^{name}$")

@@ -39,6 +39,8 @@ add_test(setup echo Timing)
 set_tests_properties(setup PROPERTIES FIXTURES_SETUP data)
 add_test(needs sh -c "sleep 0.2; exit 1")
 set_tests_properties(needs PROPERTIES FIXTURES_REQUIRED data)
+add_test(cleanup true)
+set_tests_properties(cleanup PROPERTIES FIXTURES_CLEANUP data)
 add_test(off false)
 set_tests_properties(off PROPERTIES DISABLED TRUE)
 add_test(quotes echo ***Skipped)
@@ -62,7 +64,7 @@ def verdicts(command, until=""):
 def test_each_test_of_ctest_is_one_with_its_properties(tree):
     tree.write("build/CTestTestfile.cmake", CTEST)
     assert verdicts("ctest --test-dir build", until="Timing") == {
-        **dict.fromkeys(("a+b", "inverted", "endless", "first", "second", "setup", "quotes"), "passed"),
+        **dict.fromkeys(("a+b", "inverted", "endless", "first", "second", "quotes"), "passed"),
         **dict.fromkeys(("aab", "printed", "mentions", "needs"), "failed"),
         **dict.fromkeys(("skipped", "off"), "skipped"),
     }
