@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from kernelbite.mutants.languages.program import Program
@@ -42,6 +42,7 @@ _COMMENT = {False: re.compile(r"//.*|/\*.*?\*/"), True: re.compile(r"#.*|/\*.*?\
 _NAME = re.compile(r"(?<![\w.])[A-Za-z_]\w*")
 _TARGET = re.compile(r"\b(\w+)\s*(?:\[[^=;\n]*\]\s*)?[-+*/]?=(?!=)")
 _CONTINUATION = re.compile(r"\n(?=\s*[-+/?:|&])|(?<=[-+*/=?|&\\])\n")
+_SUBSCRIPT = re.compile(r"\[[^][]*\]")
 _MARK = re.compile(r"[][(),;\n]")
 
 
@@ -85,18 +86,16 @@ class Code:
     def __init__(self, lines: Sequence[Line]) -> None:
         self._lines = lines
         self._sources: dict[str, list[str]] = defaultdict(list)
+        self._values: dict[str, list[str]] = defaultdict(list)
         text = _CONTINUATION.sub(" ", "\n".join(line.code for line in lines))
         for target in _TARGET.finditer(text):
-            self._sources[target[1]] += names_in(_expression(text, target.end()))
+            expression = _expression(text, target.end())
+            self._sources[target[1]] += names_in(expression)
+            self._values[target[1]] += _values_in(expression)
 
     def feeding(self, names: Iterable[str]) -> list[str]:
         """`names`, and then those that are assigned to them, the nearest first."""
-        found = list(dict.fromkeys(names))
-        seen = set(found)
-        for name in found:
-            found += (new := [source for source in dict.fromkeys(self._sources.get(name, ())) if source not in seen])
-            seen.update(new)
-        return found
+        return _followed(names, self._sources)
 
     def uses(self, hint: Hint, arrays: Collection[str], sizes: Collection[str]) -> dict[str, Line]:
         """The first line with this hint that each array feeds, and under "" the first of all.
@@ -108,9 +107,24 @@ class Code:
             # To divide by a size is not to divide by data.
             code = _NAME.sub(lambda name: "9" if name[0] in sizes else name[0], line.code)
             if match := hint.pattern.search(code):
-                names = self.feeding(names_in(code[match.start() if hint is DIVISION else 0 :]))
+                names = _followed(_values_in(code[match.start() if hint is DIVISION else 0 :]), self._values)
                 found = dict.fromkeys(["", *filter(arrays.__contains__, names)], line) | found
         return dict.fromkeys(["", *arrays], found[""]) if len(found) == 1 else found
+
+
+def _followed(names: Iterable[str], sources: Mapping[str, list[str]]) -> list[str]:
+    found = list(dict.fromkeys(names))
+    seen = set(found)
+    for name in found:
+        found += (new := [source for source in dict.fromkeys(sources.get(name, ())) if source not in seen])
+        seen.update(new)
+    return found
+
+
+def _values_in(code: str) -> list[str]:
+    """An index chooses a value, and is not what is divided by or squared."""
+    shorter = _SUBSCRIPT.sub(" ", code)
+    return names_in(code) if shorter == code else _values_in(shorter)
 
 
 def _expression(text: str, start: int) -> str:

@@ -20,24 +20,29 @@ def text_for(subject: Subject, hardening: Hardening, inputs: frozenset[int]) -> 
         body = f"with torch.no_grad():\n{textwrap.indent(body, '    ')}"
     helper = f"def {name}(x):\n{textwrap.indent(body, '    ')}\n    return x"
     function = subject.test.partition("[")[0].rpartition("::")[2]
-    if copy := _copy_of(
-        function, draws, name, "" if len(inputs) != 1 else f"_{min(inputs)}" * (len(subject.inputs) > 1)
-    ):
-        return f"{helper}\n\n\n{copy}"
+    suffix = f"_{min(inputs)}" if len(inputs) == 1 < len(subject.inputs) else ""
+    if copy := _copy_of(function, draws, name, helper, suffix):
+        return copy
     lines = [f"# {place_of(one.line)}, for a copy of {subject.test}:\n{_statement(one, draws, name)}" for one in draws]
     return "\n\n\n".join([helper, *dict.fromkeys(lines)])
 
 
-def _copy_of(function: str, draws: list[Draw], helper: str, suffix: str) -> str:
+def _copy_of(function: str, draws: list[Draw], name: str, helper: str, suffix: str) -> str:
     """Nothing, unless all of the draws are made in the test's own body."""
     file = draws[0].line.file
     for node in ast.walk(ast.parse(_source(file))):
         if isinstance(node, ast.FunctionDef) and node.name == function:
             lines = range((node.decorator_list[0] if node.decorator_list else node).lineno, (node.end_lineno or 0) + 1)
             if all(one.line.file == file and one.line.number in lines for one in draws):
-                text = _wrapped(file, lines, draws, helper)
-                where = f"# Beside {function}, in its class\n" if node.col_offset else ""
-                return where + text.replace(f"def {function}(", f"def {function}_{helper}{suffix}(", 1)
+                text = _wrapped(file, lines, draws, name)
+                text = text.replace(f"def {function}(", f"def {function}_{name}{suffix}(", 1)
+                if not node.col_offset:
+                    return f"{helper}\n\n\n{text}"
+                # Below a function of the module, a method would be taken for a part of that, and never run.
+                copy, first = text.split("\n"), node.body[0]
+                at = min(one.lineno for one in (first, *getattr(first, "decorator_list", ()))) - lines.start
+                copy.insert(at, textwrap.indent(helper, copy[at][: first.col_offset]) + "\n")
+                return "\n".join([f"# Beside {function}, in its class", *copy]) if first.lineno > node.lineno else ""
     return ""
 
 

@@ -112,3 +112,10 @@ def test_names_are_followed_through_statements_of_several_lines():
     assert {"x_ptr", "n"} <= set(code.feeding(["total"])) and "w_ptr" not in code.feeding(["total"])
     divisions = code.uses(hints.DIVISION, {"x_ptr", "w_ptr"}, {"n"})
     assert {name: line.number for name, line in divisions.items()} == {"": 7, "x_ptr": 7}
+
+
+def test_an_index_feeds_a_line_and_is_not_its_value():
+    text = ["long base = starts[r] * n;", "top = fmax(top, x[base + order[j]]);"]
+    code = hints.Code([hints.line_of("k.cl", number, line) for number, line in enumerate(text, 1)])
+    assert {"x", "starts", "order"} <= set(code.feeding(["top"]))
+    assert code.uses(hints.MAXIMUM, {"x", "starts", "order"}, {"n"}).keys() == {"", "x"}

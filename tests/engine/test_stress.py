@@ -6,6 +6,7 @@ import shlex
 import sys
 import traceback
 import unittest
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -13,6 +14,8 @@ import pytest
 from kernelbite.cli._main import app
 from kernelbite.core.errors import InputError
 from kernelbite.mutants.stress._assertions import Watcher, check_at, pairs_in
+from kernelbite.mutants.stress._pasting import text_for
+from kernelbite.mutants.stress.hardenings import BY_NAME
 from kernelbite.mutants.stress.records import Line
 
 HOST = """
@@ -443,3 +446,14 @@ def test_torchs_generators_memory_and_comparisons(rows):
     assert found(run) == {"bug": ("non-finite", "times-100"), "padding": ("unwritten", "poison")}, run.output
     allowed = {one["dtype"]: (one["call"], one["rtol"], one["atol"]) for one in run.report["tolerances"]}
     assert allowed == {"bfloat16": ("assert_close", 0.016, 1e-5), "float16": ("allclose", 0.01, 1e-8)}
+
+
+def test_the_copy_of_a_method_runs_where_it_is_pasted(tmp_path):
+    source = "class TestIt:\n    def test_it(self):\n        x = np.ones(2)\n        return x\n"
+    (file := tmp_path / "test_it.py").write_text(source)
+    draw = SimpleNamespace(input=1, line=Line(str(file), 3), span=(3, 3, 12, 22), call="numpy.random.rand")
+    subject = SimpleNamespace(test="test_it.py::TestIt::test_it", plain=SimpleNamespace(draws=[draw]), inputs={1: draw})
+    copies = [text_for(subject, BY_NAME[name], frozenset([1])) for name in ("times-10", "all-zero")]
+    exec("\n".join([source, *copies]), names := {"np": np})
+    pasted = names["TestIt"]()
+    assert (pasted.test_it_times_10().tolist(), pasted.test_it_all_zero().tolist()) == ([10, 10], [0, 0])
