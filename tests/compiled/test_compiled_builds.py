@@ -53,10 +53,13 @@ def test_a_make_project_is_built_in_a_copy(tree):
 
 
 @pytest.mark.usefixtures("nvcc")
-def test_a_build_that_passes_by_our_nvcc_or_would_install_is_named(tree):
+def test_a_build_that_passes_by_our_nvcc_is_never_used_or_would_install_is_named(tree):
     status, output = tree.run("check", "--build", "mkdir build", "--run", "true")
     assert status == 2 and "compiled nothing with the nvcc that kernelbite gave it: mkdir build" in output
     assert tree.run("check", "--build", "mkdir build", "--run", "true") == (status, output)  # though `build` was there
+    tree.write("test_a.py", "def test_a(): pass")
+    status, output = tree.run("check", "test_a.py", "--build", CLAIM)
+    assert status == 3 and "no test launched a kernel" in output
     status, output = tree.run("mutate", "--build", "python setup.py -q develop")
     assert status == 2 and "would put a build that needs kernelbite in your environment" in output
 
