@@ -104,3 +104,21 @@ def test_published_gradients_are_summed_over_the_pairs(width: int) -> None:
     """Two equal rows and two equal centroids: each is in two pairs."""
     for name, got, share in zip(("x", "centroids", "curvatures"), _gradients(width, 2), (D_X, D_M, D_C), strict=True):
         _expect(f"half the gradient of {name}", got / 2, share)
+
+
+def test_spare_threads_read_nothing_past_a_single_row() -> None:
+    """Only a checker sees such a read. The angle's cosh is 3 × 1.25 − 2 × 0.75."""
+    x, y, c = _example(3)
+    with watching_memory() as findings:
+        d_x, _, _ = ops.lorentz_distance_backward(x, y, c, np.ones(1))
+    if findings:
+        pytest.fail("\n  ".join(["the distance of one pair misuses memory", *findings]), pytrace=False)
+    _expect("the gradient of x", d_x, np.array([1.25, -0.75, 0]) / (2.25**2 - 1) ** 0.5)
+
+
+@both_ways
+def test_a_pair_that_overflows_leaves_the_rows_other_pairs_their_gradient(width: int) -> None:
+    x, m, c = _example(width, 2)
+    m[1] *= 1e200
+    d_x, _, _ = ops.log_map_backward(x[:1], m, c, np.ones((1, 2, width)))
+    _expect("the gradient of x", d_x[:, :3], D_X)
