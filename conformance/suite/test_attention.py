@@ -28,6 +28,10 @@ def test_softmax_shifts_large_scores() -> None:
     expect(softmax(_SINGLE.reals([30, 25])), [0.9933, 0.0067], 1e-5)
 
 
+def test_softmax_shifts_scores_that_are_all_far_below_zero() -> None:
+    expect(softmax(_SINGLE.reals([[-1e6, -1e6 - 5], [-3e38, -3e38]])), [[0.9933, 0.0067], [0.5, 0.5]], 1e-5)
+
+
 @pytest.mark.bites("complex-backward-omits-the-conjugate")
 def test_complex_linear_backward_conjugates() -> None:
     x, weight, grad = _SINGLE.complexes([1 + 2j]), _SINGLE.complexes([[3 + 4j]]), _SINGLE.complexes([1j])

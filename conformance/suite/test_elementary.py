@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from kernelbite.conformance import Bound, Case, Op
+from kernelbite.conformance import Bound, Case, Op, assert_bit_identical
 from kernelbite.conformance.gradient.draws import signed_units
 from kernelbite.devices.registry import get_device
 from kernelbite.gpu_impl.ops import elementary as ops
@@ -84,3 +84,10 @@ TestExp = _declare("exp").tests()
 TestLog = _declare("log").tests()
 TestTanh = _declare("tanh").tests()
 TestAcosh = _declare("acosh").tests()
+
+
+def test_exp_where_its_polynomial_reaches_farthest() -> None:
+    """Near ±ln(2)/2, the fourth digit of the last coefficient moves a few results in ten thousand."""
+    reach = np.linspace(0.33, 0.3465, 20_000, dtype=np.float32)
+    x = np.stack([reach, -reach])
+    assert_bit_identical(ops.exp(x), ordered.exp(x), label="exp")
