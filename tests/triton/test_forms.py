@@ -332,10 +332,11 @@ def test_no_switch_parts_a_product_from_the_sum_that_takes_it_unrounded(tmp_path
 def k(x):
     v = tl.load(x)
     square = v * v
+    tl.store(x + 3, square)
     one = tl.sum(tl.load(x + tl.arange(1, 3)) + 0.5)
     rest = square - one
     tl.store(x, rest)
 """
-    kernel = Kernel(tmp_path, text, x := np.float32([1 + 2**-13, 0, 0]), operators=["arithmetic"])
+    kernel = Kernel(tmp_path, text, x := np.float32([1 + 2**-13, 0, 0, 0]), operators=["arithmetic"])
     assert kernel.run(kernel.program.switched(record=True), x)[0][0] == 2**-12 + 2**-26
     assert [site.mutant.description for site in kernel.program.sites.values() if site.number] == ["- made +"]
