@@ -24,7 +24,7 @@ from kernelbite.devices.virtual.refusal import refusal
 STEPS = "KERNELBITE_SIM_STEPS"
 
 _USUAL_STEPS = "2000"
-_FLOATS = {"fp16": np.float16, "bf16": "bfloat16", "fp32": np.float32, "f32": np.float32, "fp64": np.float64}
+_FLOATS = {"fp16": "float16", "bf16": "bfloat16", "fp32": "float32", "f32": "float32", "fp64": "float64"}
 _ASSEMBLY = re.compile(r"(?<=// begin inline asm\n).*?(?=// end inline asm)", re.DOTALL)
 _LINE = re.compile(r"^\s*\.loc\s.*\n", re.MULTILINE)
 _WORD = struct.Struct("<Q")
