@@ -173,6 +173,10 @@ class Device(ABC):
         self.write(memory, array)
         return memory
 
+    def for_output(self, nbytes: int, fill: int | None) -> Memory:
+        """A buffer that a kernel is to write, full of the byte `fill` if there is one."""
+        return self.allocate(nbytes) if fill is None else self.upload(np.full(nbytes, fill, np.uint8))
+
     def download(self, memory: Memory) -> NDArray[np.uint8]:
         content = np.empty(memory.nbytes, np.uint8)
         self.read(memory, content)

@@ -66,10 +66,8 @@ def input_memory(device: Device, array: NDArray[Any]) -> Memory:
 def output_memory(device: Device, nbytes: int, itemsize: int) -> Memory:
     if _watches:
         return _guard(device, nbytes, itemsize, None)
-    if Device.interceptor is not None:
-        # Fresh memory often holds the last run's right answer, which would hide a mutant that drops a store.
-        return device.upload(np.full(nbytes, POISON, np.uint8))
-    return device.allocate(nbytes)
+    # Fresh memory often holds the last run's right answer, which would hide a mutant that drops a store.
+    return device.for_output(nbytes, None if Device.interceptor is None else POISON)
 
 
 def _guard(device: Device, nbytes: int, itemsize: int, content: NDArray[np.uint8] | None) -> Memory:

@@ -19,7 +19,6 @@ from numpy.typing import DTypeLike, NDArray
 from kernelbite.devices.device import Device, Launch, Memory
 from kernelbite.devices.registry import get_device
 from kernelbite.devices.source import HARNESS, Source
-from kernelbite.gpu_impl._call import Call
 from kernelbite.gpu_impl.tensor import Tensor
 
 End = Literal["first", "last"]
@@ -67,7 +66,11 @@ class Huge:
             if whole.kernel != without:
                 Device.launch(self._device, self._part(whole))
 
-        with mock.patch.object(Call, "output", self._buffer), mock.patch.object(self._device, "launch", launch):
+        def for_output(nbytes: int, fill: int | None) -> Memory:
+            """Zeros whatever the fill, since later kernels sum what the threads that do not run would have written."""
+            return self._buffer((nbytes,), np.uint8)
+
+        with mock.patch.multiple(self._device, launch=launch, for_output=for_output):
             outputs = op(*args)
         return outputs if isinstance(outputs, tuple) else (outputs,)
 

@@ -4,7 +4,6 @@ from collections import Counter, defaultdict
 from collections.abc import Collection, Container, Sequence
 
 from kernelbite.core.words import count, some
-from kernelbite.devices.source import HARNESS
 from kernelbite.mutants.engine.clean_run import CleanRun, Target
 from kernelbite.mutants.engine.gaps import KINDS, WORTH_A_LINE, Gaps, Weighed
 from kernelbite.mutants.model.given import Lack
@@ -27,7 +26,7 @@ def audit(clean: CleanRun, targets: Sequence[Target], named: Collection[str], jo
         functions[clean.tests[test].function].append(test)
     names = short_names(functions)
     built = {kernel for program in clean.programs.values() for kernel in program.parameters}
-    harnessed = {digest for digest, program in clean.programs.items() if HARNESS in program.source.text}
+    harnessed = {digest for digest, program in clean.programs.items() if program.has_harness}
     by_test = ({k for d, k in run.usage.probes if k in built or d not in harnessed} for run in clean.runs.values())
     launched = Counter(kernel for kernels in by_test for kernel in kernels)
     wanted = Counter({kernel: tests for kernel, tests in launched.items() if kernel in named}) or launched

@@ -10,7 +10,7 @@ from typing import ClassVar, Literal
 from kernelbite.core.errors import KernelbiteError
 from kernelbite.core.files import write_whole
 from kernelbite.devices.device import Device
-from kernelbite.devices.source import Source
+from kernelbite.devices.source import HARNESS, Source
 from kernelbite.mutants.model.mutant import Mutant, Unmutated
 from kernelbite.mutants.model.patch import Patch
 
@@ -75,6 +75,11 @@ class Program(abc.ABC):
     """The identity of the device for which it was read."""
     untyped: str = field(default="u1", kw_only=True)
     """What a buffer is taken to hold if it is passed inside a structure, or by a pointer to `void`."""
+
+    @property
+    def has_harness(self) -> bool:
+        """A test of ours has added kernels, which `parameters` leaves out."""
+        return self.source.portable and HARNESS in self.source.text
 
     @property
     def replayable(self) -> bool:
