@@ -11,7 +11,7 @@ from kernelbite.mutants.languages import hints
 from kernelbite.mutants.model.given import Given, Lack
 from kernelbite.mutants.model.mutant import Mutant
 from kernelbite.mutants.model.names import short_names
-from kernelbite.mutants.model.verdict import GARBAGE, LAST_BITS, OF_ROUNDING, RUINED, Outcome, Verdict
+from kernelbite.mutants.model.verdict import GARBAGE, LAST_BITS, MISSED, OF_ROUNDING, RUINED, UNVARIED, Outcome, Verdict
 
 _EDGES = (Lack.PARTIAL_BLOCK, Lack.PARTIAL_VECTOR)
 _NEAR_ZERO = (Lack.ZERO_ROW, Lack.TINY_ROW)
@@ -49,6 +49,8 @@ class _Site(NamedTuple):
     """Those and what is assigned to them."""
     related: list[str]
     """The same for its whole line."""
+    divisors: Sequence[str] = ()
+    """The same for what follows its first division."""
 
 
 class _Explanation(NamedTuple):
@@ -60,16 +62,19 @@ class _Explanation(NamedTuple):
 def diagnose(
     clean: CleanRun, outcomes: Sequence[Outcome], files: Mapping[str, str], changes: Callable[[str], dict[str, float]]
 ) -> None:
-    """Gives survivors their `saw`, and their `cure` where a missing input explains them.
+    """Gives missed mutants their `saw`, and survivors their `cure` where a missing input explains them.
 
     `changes` tells, for a mutant's id, how much it changed the output in each test.
     """
-    survivors = [one for one in outcomes if one.verdict is Verdict.SURVIVED and not one.mutant.is_catalogued]
-    if not survivors:
+    missed = [one for one in outcomes if one.verdict in MISSED and one.launched and not one.mutant.is_catalogued]
+    if not missed:
         return
     gaps, texts = Gaps(clean), {file: text.split("\n") for file, text in files.items()}
     names = short_names({clean.tests[test].function for test in clean.runs})
-    for outcome in survivors:
+    for outcome in missed:
+        if outcome.verdict is Verdict.NOT_REACHED:
+            outcome.saw = _never_varied(gaps, outcome.kernels)
+            continue
         mutant, change, by_test = outcome.mutant, outcome.change or 0, changes(outcome.mutant.id)
         # No input helps a test that passes with a ruined output. It may help the others.
         blind = {clean.tests[test].function for test, one in by_test.items() if one >= GARBAGE}
@@ -96,7 +101,16 @@ def diagnose(
             outcome.cure, values = best.cure, [f"in {where}, {best.saw}", values[0]]
         elif best and change < GARBAGE:
             outcome.cure, values = best.cure, [best.saw, *values]
+        elif outcome.change == 0:
+            values = [*values[: _VALUES_SHOWN - 1], *_never_varied(gaps, outcome.kernels)]
         outcome.saw = tuple(dict.fromkeys(values))[:_VALUES_SHOWN]
+
+
+def _never_varied(gaps: Gaps, kernels: Sequence[str]) -> tuple[str, ...]:
+    """They may reach a line through calls and conditions, which names do not show."""
+    fixed = {name: value for kernel in kernels for name, value in gaps.fixed(kernel).items()}
+    names = [f"`{name}` ({value})" for name, value in fixed.items()]
+    return (f"{', '.join(names[:_VALUES_SHOWN])} {UNVARIED}",) if names else ()
 
 
 def _selects(site: _Site, one: Weighed) -> bool:
@@ -121,7 +135,9 @@ def _site(mutant: Mutant, text: Sequence[str], code: hints.Code) -> _Site:
         return _Site(mutant.operator, "", changed, changed, changed)
     related = code.feeding([*changed, *hints.names_in(line)])
     kind = (_AT_ZERO if _ZERO.match(whole[end:]) else _BOUNDARY) if mutant.moves_a_boundary else mutant.operator
-    return _Site(kind, line, changed, code.feeding(changed), related)
+    division = hints.DIVISION.pattern.search(line)
+    divisors = code.feeding(hints.names_in(line[division.start() :])) if division else []
+    return _Site(kind, line, changed, code.feeding(changed), related, divisors)
 
 
 def _constants(site: _Site, given: Given, clean: CleanRun, kernel: str, tests: Sequence[str]) -> Iterator[_Explanation]:
@@ -168,7 +184,8 @@ def _sureness(site: _Site, one: Weighed) -> int:
         return _ON_THE_LINE + one.weight if set(parameters) <= set(site.related) else 0
     if lack is Lack.TIE or site.operator in (_BOUNDARY, _AT_ZERO):  # only equal values can tell
         return _ON_THE_LINE + one.weight if (lack, site.operator) == (Lack.TIE, _BOUNDARY) and one.why else 0
-    return next((_ON_THE_LINE + weight for hint, weight in kind.hinted if hint.pattern.search(site.line)), 0)
+    hinted = (pair for pair in kind.hinted if pair[0] is not hints.DIVISION or set(parameters) <= set(site.divisors))
+    return next((_ON_THE_LINE + weight for hint, weight in hinted if hint.pattern.search(site.line)), 0)
 
 
 def _is_factor(name: str, line: str) -> bool:

@@ -135,6 +135,14 @@ class Gaps:
         each = [given for test in tests if (given := self._clean.runs[test].usage.given.get(kernel))]
         return functools.reduce(Given.joined, each) if each else None
 
+    def fixed(self, kernel: str) -> dict[str, str]:
+        """The parameters that had one value in all tests, and that value. Integers, often sizes, come last."""
+        if (given := self.given(kernel, tuple(self._clean.runs))) is None:
+            return {}
+        names = (name for name, (low, high) in given.ranges.items() if low == high and not hints.STRIDE.search(name))
+        ordered = sorted(names, key=lambda name: (isinstance(given.ranges[name][0], int), name))
+        return {name: given.values_of(name) for name in ordered if not name.startswith("_")}
+
     def _of(self, kernel: str, tests: tuple[str, ...]) -> list[Weighed]:
         """What all of `tests` leave out, the most telling first."""
         if (given := self.given(kernel, tests)) is None:
@@ -163,5 +171,7 @@ def _worth_saying(given: Given) -> Iterator[Gap]:
         implied = gap.lack in _IMPLIED and Gap(_IMPLIED[gap.lack], gap.parameters) in given.gaps
         numbers = (name for name in gap.parameters if gap.lack in _OF_SIZES and name not in given.lengths)
         flags = any(given.ranges[name][1] <= 1 for name in numbers)
-        if not (implied or flags):
+        # An array of one element is a number, and has no rows.
+        single = gap.lack not in (Lack.STORE, Lack.WIDE) and any(given.lengths.get(n) == 1 for n in gap.parameters)
+        if not (implied or flags or single):
             yield gap

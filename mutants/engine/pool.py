@@ -12,7 +12,7 @@ from typing import Any, TypeVar
 from kernelbite.core.errors import KernelbiteError
 from kernelbite.core.files import is_full
 from kernelbite.mutants.engine._process import Lost, Worker
-from kernelbite.mutants.engine.clock import Doing
+from kernelbite.mutants.engine.clock import CHECKER_SECONDS, COMPILE_SECONDS, Doing
 from kernelbite.mutants.engine.messages import (
     CleanTest,
     Collected,
@@ -103,7 +103,7 @@ class Pool:
                 return answer
             except Lost as lost:
                 fatal = survey.tests[lost.index]
-                how = f"it took over {self._setup.seconds:g} s, and so outlasts --max-time" if lost.late else str(lost)
+                how = _why_late(lost.doing, self._setup.seconds) if lost.late else str(lost)
                 if not self._setup.skip_red:
                     why = f"{fatal} was stopped: {how}" if lost.late else f"the baseline is red: {how} in {fatal}"
                     raise KernelbiteError(f"{why}\n{worker.log()}") from None
@@ -233,3 +233,11 @@ def _test_run_of(lost: Lost, test: str) -> TestRun:
     if lost.late and lost.doing is not Doing.TESTING:
         return TestRun(test, Result.UNSAFE, f"time ran out while {lost.doing.name.lower()}")
     return TestRun(test, Result.TIMEOUT if lost.late else Result.CRASHED, str(lost))
+
+
+def _why_late(doing: Doing, seconds: float) -> str:
+    if doing is Doing.COMPILING:
+        return f"a kernel took over {COMPILE_SECONDS:g} s to compile; --no-schemata makes the programs smaller"
+    if doing is Doing.CHECKING:
+        return f"the checker took over {CHECKER_SECONDS:g} s for a launch"
+    return f"it took over {seconds:g} s, and so outlasts --max-time"

@@ -28,6 +28,8 @@ GARBAGE = 0.1
 """One that is this or more ruins it."""
 RUINED = "passed with a ruined output"
 """Said of a test."""
+UNVARIED = "never varied"
+"""Said of parameters."""
 OF_ROUNDING = ("epsilon", "fmad", "fast-math", "precision", "rounding", "accumulator", "half", "digit")
 """The operators whose mutants are meant to change only the last digits."""
 

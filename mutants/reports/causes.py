@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from kernelbite.core.words import count
 from kernelbite.mutants.model.mutant import Place
-from kernelbite.mutants.model.verdict import GARBAGE, LAST_BITS, MISSED, OF_ROUNDING, RUINED, Outcome, Verdict
+from kernelbite.mutants.model.verdict import GARBAGE, LAST_BITS, MISSED, OF_ROUNDING, RUINED, UNVARIED, Outcome, Verdict
 
 CAUSES_SHOWN = 12
 
@@ -70,7 +70,11 @@ class Cause:
             said = Counter(outcome.saw[0] for outcome in self.outcomes if outcome.saw)
             return "; ".join(words for words, _ in said.most_common(2))
         changes = [outcome.change or 0 for outcome in self.outcomes]
-        return _WHY[kind].format(" to ".join(dict.fromkeys(f"{end(changes):.2g}" for end in (min, max))))
+        why = _WHY[kind].format(" to ".join(dict.fromkeys(f"{end(changes):.2g}" for end in (min, max))))
+        fixed = Counter(words for outcome in self.outcomes for words in outcome.saw if words.endswith(UNVARIED))
+        if fixed and kind in (_SAME, _UNREACHED, _BOUNDARY):
+            return f"{why}; {fixed.most_common(1)[0][0]}, so try other values"
+        return why
 
     @property
     def size(self) -> str:

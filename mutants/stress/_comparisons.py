@@ -139,7 +139,9 @@ class Comparisons:
                 first, second, tolerance = read(*args, **kwargs)
             except (KeyError, TypeError):  # an older release's names for the parameters
                 return self._conclude(result, failure, frame)
-        line = line_of(next(callers.chain(frame), frame))
+        # A helper's one line would stand for all the tests. That of `isclose` tells whether it is asserted.
+        outside = (one for one in callers.chain(frame) if call == "isclose" or not _is_helper(one.f_code.co_name))
+        line = line_of(next(outside, None) or next(callers.chain(frame), frame))
         self._note_all(call, line, (first, second), tolerance, _held(result, failure))
         return self._conclude(result, failure, frame)
 
@@ -169,7 +171,11 @@ def is_asserted(line: Line) -> bool:
 
 
 def _has_tolerance(helper: Callable[..., Any]) -> bool:
-    return not helper.__name__.startswith("test") and {"rtol", "atol"} <= inspect.signature(helper).parameters.keys()
+    return _is_helper(helper.__name__) and {"rtol", "atol"} <= inspect.signature(helper).parameters.keys()
+
+
+def _is_helper(name: str) -> bool:
+    return bool(_HELPER.match(name)) and not name.startswith("test")
 
 
 def _tolerance_given(helper: Callable[..., Any], args: Any, kwargs: Any) -> tuple[float, float] | None:

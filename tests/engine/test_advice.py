@@ -72,3 +72,34 @@ def test_the_advice_names_each_missing_input_and_works(project):
     assert set(better.verdicts().values()) == {"killed"}, better.output
     left = [line.partition(":")[0] for line in better.report["kernelbite"]["audit"]]
     assert left[0] == "always equal" and not {"constant input", "always 0", "no row of zeros"} & set(left)
+
+
+SHARPEN = """
+double curve(double v, double order) { return order > 1 ? v * v * 3.0 : v; }
+
+__kernel void sharpen(__global const double *x, __global double *out, __global const double *power) {
+    int i = get_global_id(0);
+    out[i] = curve(x[i] / power[0], power[0]);
+}
+"""
+ONE_POWER = """
+import numpy as np
+import pyopencl as cl
+from host import build, context, queue
+
+def test_it():
+    x, out = np.arange(1.0, 6.0), np.zeros(5)
+    buffers = [cl.Buffer(context, cl.mem_flags.COPY_HOST_PTR, hostbuf=array) for array in (x, out, np.ones(1))]
+    build().sharpen(queue, (5,), None, *buffers)
+    cl.enqueue_copy(queue, out, buffers[1])
+    assert (out == x).all()
+"""
+
+
+def test_a_parameter_that_never_varied_is_named_even_behind_a_call(project):
+    project.write("kernel.cl", SHARPEN)
+    project.write("test_it.py", ONE_POWER)
+    run = project.run("mutate", "--operator", "arithmetic")
+    causes = run.report["kernelbite"]["causes"]
+    assert not any("row" in cause["cure"] for cause in causes), run.output  # neither `x` nor `power` needs one of zeros
+    assert len(causes) == 2 and all(c["why"].endswith("`power` (1) never varied, so try other values") for c in causes)

@@ -30,7 +30,10 @@ def test_clip(top):
 """
 VACUOUS = """
 def test_small():
-    assert np.allclose(run(kernel, np.full(4, 1e-3)), 0.004, atol=0.5)
+    assert_close(run(kernel, np.full(4, 1e-3)), 0.004)
+
+def assert_close(got, want):
+    assert np.allclose(got, want, atol=0.5)
 """
 
 
