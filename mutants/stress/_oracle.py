@@ -251,7 +251,7 @@ class _Case:
         if not (cmath.isfinite(got) and cmath.isfinite(want)):
             largest = max((draw.largest for draw in self._seen.draws if draw.changed), default=0.0)
             if self._input_eps * largest > _OVERFLOWS_EXP:
-                words += "; at this size, the exponential of a rounding error overflows"
+                words += "; at this size, a product or the exponential of a rounding error may overflow"
             return Evidence("non-finite", words, self.compared.key, self._input_eps * largest <= _OVERFLOWS_EXP)
         if self._plain is not None:
             words += f"; on the test's own inputs they differ by {self._plain.error:.2g} at most"
