@@ -167,6 +167,8 @@ def _sureness(site: _Site, one: Weighed) -> int:
         shown_by = (Lack.MASKED, *shown_by)
     elif site.operator == "other" and hints.INFINITY.pattern.search(site.line):
         shown_by = (*shown_by, Lack.NEGATIVE, Lack.NEGATIVE_ROW)
+    elif site.operator == "guard" and hints.NAN.pattern.search(site.line):
+        shown_by = (Lack.NOT_FINITE, *shown_by)
     elif site.operator in ("input", "term") and hints.EPSILON.pattern.search(" ".join(site.changed) or site.line):
         shown_by = _NEAR_ZERO[::-1]
     # A size explains a test only if the test is of that size.

@@ -73,6 +73,10 @@ function card(mutant, open) {
   return node;
 }
 
+function withCode(words) {
+  return words.split("`").map((part, number) => number % 2 ? el("code", {}, part) : part);
+}
+
 function details(mutant) {
   const diff = mutant.diff.map(([mark, line, before, changed, after]) =>
     el("div", { class: { "-": "removed", "+": "added", " ": "kept" }[mark] },
@@ -94,8 +98,8 @@ function details(mutant) {
         kernels.length && `, part of ${kernels.join(", ")}`),
       mutant.reason && fact("Reason", mutant.reason),
       mutant.effect && fact("Effect", mutant.effect),
-      mutant.saw && fact("Values", mutant.saw),
-      mutant.cure && fact("To do", mutant.cure),
+      mutant.saw && fact("Values", withCode(mutant.saw)),
+      mutant.cure && fact("To do", withCode(mutant.cure)),
       !mutant.scored && fact("Score", "not scored, since its operator is newer"),
       mutant.known && fact("Baseline", "a known gap"),
       mutant.killer && fact("First failure", el("code", {}, mutant.killer)),

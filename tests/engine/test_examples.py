@@ -16,12 +16,15 @@ def example(request, bare):
 
 
 def test_the_weak_test_lets_all_three_bugs_through(example):
-    run = example.run("mutate", "tests/test_weak.py", *ONLY_THREE)
+    run = example.run("mutate", "tests/test_weak.py", *ONLY_THREE, "--operator", "guard")
     assert run.status == 1, run.output
     for operator in THREE:
         verdicts = set(run.verdicts(operator).values())
         assert "survived" in verdicts and verdicts <= {"survived", "not reached"}, run.output
     assert {mutant["file"] for mutant in run.mutants} <= {"smooth.cl", "spread.cu"}
+    guards = [m for m in run.mutants if m["mutatorName"] == "guard" and "gaps > most_gaps ? NAN" in m["line"]]
+    assert guards or example.environment["KERNELBITE_DEVICE"] == "cuda"
+    assert all(guard["kernelbite"]["cure"].startswith("Add an input with a NaN") for guard in guards)
 
 
 def test_the_strong_test_catches_them(example):

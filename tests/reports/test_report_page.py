@@ -1,5 +1,7 @@
 """The HTML page, in Chromium."""
 
+from dataclasses import replace
+
 import pytest
 
 from kernelbite.mutants.model.report import Report
@@ -21,7 +23,10 @@ def visit(page, view):
 
 
 def test_the_score_the_findings_and_survivors_first(show, report):
-    page = show(report)
+    advised = [replace(one, cure="Vary `<n>`") if one.mutant.id == "0000000b" else one for one in report.outcomes]
+    page = show(replace(report, outcomes=advised))
+    expect(page.locator("#causes b code")).to_have_text("<n>")
+    expect(page.locator("[data-id='0000000b'] dd").filter(has_text="Vary").locator("code")).to_have_text("<n>")
     expect(page.locator("#score")).to_have_text("50%")
     expect(page.locator("#status")).to_have_text("Failed")
     expect(page.locator("#counts")).to_contain_text("2 survived")
