@@ -40,7 +40,10 @@ class Inputs:
                     yield from [name] if real not in kernels or real in reads.modules else []
 
         names = {*kept(reads.files), *(VARIABLE + name for name in reads.variables)}
-        names |= {PROBED + name for name in kept(reads.probed - reads.files)}
+        missed = {real_path(str(path)) for program in clean.programs.values() for path in program.missed}
+        inside = real_path(str(root)) + os.sep
+        probed = reads.probed | {name for name in missed if name.startswith(inside)}
+        names |= {PROBED + name for name in kept(probed - reads.files)}
         names |= {LISTED + name for name in kept(reads.listed)}
         names |= {TREE + str(root)} if reads.native else set()
         unseen = f"the tests use {min(reads.unseen)}, whose reading of files cannot be seen" if reads.unseen else ""

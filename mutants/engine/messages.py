@@ -251,6 +251,8 @@ class Observations:
             singly=self.singly & digests,
             inlined=self.inlined & digests,
             unfaithful={key: why for key, why in self.unfaithful.items() if key[0] in digests},
+            refused={key: why for key, why in self.refused.items() if key[0] in digests},
+            unhooked_code=self.unhooked_code,
             unsteady=self.unsteady & digests,
             fixtures_launch=self.fixtures_launch,
             reads=self.reads,

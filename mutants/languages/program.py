@@ -73,6 +73,8 @@ class Program(abc.ABC):
     """By launch name."""
     device: str
     """The identity of the device for which it was read."""
+    missed: frozenset[Path] = field(default=frozenset(), kw_only=True, repr=False)
+    """Where a header was looked for in vain."""
     untyped: str = field(default="u1", kw_only=True)
     """What a buffer is taken to hold if it is passed inside a structure, or by a pointer to `void`."""
 

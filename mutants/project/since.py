@@ -18,7 +18,7 @@ from kernelbite.mutants.project.changes import Changes, blob_of
 from kernelbite.mutants.project.options import Tests
 
 _SECTION = "reach"
-_FORMAT = 3
+_FORMAT = 4
 
 
 class Affected(NamedTuple):
@@ -37,8 +37,9 @@ class LaunchRecord:
     ) -> None:
         self._tests, self._collected, self._folder, self._began = tests, collected, folder, began
         series = tests.series is not None
-        self._key = repr((_FORMAT, tests.key, tests.device, series))
+        self._key = repr((_FORMAT, tests.key, tests.device, series, tests.project.operators))
         self._launches: dict[str, list[str]] = {}
+        self._red: set[str] = set()
         self._inputs: set[str] = set()
         self._written: set[str] = set()
         self.built: set[str] = set()
@@ -85,12 +86,13 @@ class LaunchRecord:
         return self._collected.keys() - self._launches.keys()
 
     def learn(self, clean: CleanRun, tests: Collection[str]) -> None:
-        """`tests` have been run. One that has no clean run was skipped, or explores, and launches nothing for us."""
+        """`tests` have been run. One with no clean run is red, skipped or explores, and launches nothing for us."""
         # Source that could not be traced has a label and no file, and is affected only through its tests.
         files = {digest: set(map(str, clean.files_of(digest))) for digest in clean.programs}
         for test in tests:
             probes = clean.runs[test].usage.probes if test in clean.runs else {}
             self._launches[test] = sorted({name for digest, _ in probes for name in files[digest]})
+        self._red = {test for test in tests if test not in clean.tests and not self._collected[test].explores}
         inputs = self._inputs_of(clean)
         self.built |= inputs.kernels
         mutated = _files_with_sites(clean) if self._all_operators else set(inputs.kernels)
@@ -120,8 +122,9 @@ class LaunchRecord:
         return {test: " ".join(map(self._stamps.__getitem__, names)) for test, names in known.items()}
 
     def _free(self, clean: CleanRun) -> dict[str, list[str]]:
-        """Nothing is stored of a tied test, since what it launches can hang on any other."""
-        return {t: names for t, names in self._launches.items() if t not in clean.tests or not clean.ties.binds(t)}
+        """Nothing is stored of a tied test, since what it launches can hang on any other, nor of a red one."""
+        unsure = self._red | set(filter(clean.ties.binds, clean.tests))
+        return {test: names for test, names in self._launches.items() if test not in unsure}
 
     def _files_of(self, test: str) -> list[str]:
         return [name for name in (self._collected[test].module, *self._launches[test]) if name]
@@ -179,7 +182,7 @@ class LaunchRecord:
         if name in self.built and name not in self._inputs:
             return f"{path.name} has changed, and tests leave things for each other" if self._tied else ""
         # Any test may depend on a module or data file that some test has read, or could have.
-        rules = (rule.resolve() for rule in (project.waivers, project.bugs, project.baseline))
+        rules = (rule.resolve() for rule in (project.waivers, project.bugs, project.baseline, project.settings) if rule)
         if {name, PROBED + name} & self._inputs or any(map(path.is_relative_to, rules)):
             return f"{path.name} has changed"
         if blob is None and (path.suffix == ".py" or any(f"{LISTED}{above}" in self._inputs for above in path.parents)):

@@ -167,3 +167,21 @@ def test_since_runs_no_test_that_the_change_cannot_touch_and_gives_a_whole_runs_
     commit(project, "test_far.py")
     run = project.run("mutate", "--since", "HEAD")
     assert sorted(run.verdicts().values()) == ["killed", "killed", "not reached", "survived"], run.output
+
+
+def test_since_sees_a_test_that_a_shadowing_header_has_made_red_though_it_was_once_left_out(project):
+    kernel = (project.root / "kernel.cl").read_text()
+    project.write("kernel.cl", "#include <factor.h>\n" + kernel.replace("3.0;", "FACTOR / 1.0;"))
+    project.write("second/factor.h", "#define FACTOR 3\n")
+    project.write("other.cl", kernel)
+    project.write("test_it.py", TEST.format(0).replace('"."', '"first", "-I", "second"'))
+    other = "__import__('host').cl.Program(__import__('host').context, open('other.cl').read()).build()"
+    project.write("test_other.py", TEST.format(0).replace('build(["-I", "."])', other))
+    commit(project)
+    assert project.run(*CONSTANT, "--list").status == 0
+    project.write("other.cl", kernel.replace("i < n", "n > i"))
+    project.write("first/factor.h", "#define FACTOR 4\n")
+    since = (*CONSTANT, "--since", "HEAD")
+    assert "test_it.py::test_it was left out" in project.run(*since, "--skip-red").output
+    run = project.run(*since)
+    assert run.status == 3 and "the baseline is red" in run.output, run.output

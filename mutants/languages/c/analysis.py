@@ -169,6 +169,7 @@ class Analysis:
             files=self._files,
             paths=paths,
             included=frozenset(self._expanded.included),
+            missed=frozenset(self._expanded.missed),
             parameters=launched,
             device=device.identity,
             untyped=float_in_memory(self._parsed.kernels[0]) if self._dialect.one_kernel and launched else "u1",

@@ -21,21 +21,23 @@ class Headers:
         self._folders = folders
         self._device = device
         self._answers = answers
+        self.missed: set[Path] = set()
+        """Where a header was looked for in vain. A file that is put there may be read in another's place."""
 
     def has_include(self, spelled: str, within: tuple[Path, ...]) -> str:
         """What stands for `__has_include` in a condition."""
-        if spelled.startswith('"') and _first_with(spelled[1:-1], [path.parent for path in within[-1:]]):
+        if spelled.startswith('"') and self._first_with(spelled[1:-1], [path.parent for path in within[-1:]]):
             return "1"
         # A driver may keep what it has built by its text, which must then change with the files.
-        found = [_first_with(spelled[1:-1], [folder]) for folder in (*self._folders, Path.cwd())]
+        found = [self._first_with(spelled[1:-1], [folder]) for folder in (*self._folders, Path.cwd())]
         return f"__has_include({spelled}) /* {hashlib.sha256(repr(found).encode()).hexdigest()[:8]} */"
 
     def find(self, spelled: str, at: Token, within: tuple[Path, ...]) -> Path | None:
         name = spelled[1:-1]
-        beside = _first_with(name, [path.parent for path in within[-1:]])
+        beside = self._first_with(name, [path.parent for path in within[-1:]])
         if beside and spelled.startswith('"'):
             return beside
-        named, here = _first_with(name, self._folders), _first_with(name, [Path.cwd()])
+        named, here = self._first_with(name, self._folders), self._first_with(name, [Path.cwd()])
         if named and here and named != here and self._prefers_working_folder(spelled, at):
             return here
         return named or here or beside
@@ -56,6 +58,9 @@ class Headers:
                     self._answers[key] = ask(self._device, [question])[question]
         return self._answers[key] == "1"
 
-
-def _first_with(name: str, folders: Sequence[Path]) -> Path | None:
-    return next(((folder / name).resolve() for folder in folders if os.path.isfile(folder / name)), None)  # noqa: PTH113
+    def _first_with(self, name: str, folders: Sequence[Path]) -> Path | None:
+        for folder in folders:
+            if os.path.isfile(path := folder / name):  # noqa: PTH113
+                return path.resolve()
+            self.missed.add(path.absolute())
+        return None

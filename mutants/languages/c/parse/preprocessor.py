@@ -38,6 +38,7 @@ class Expanded:
     """The options that are left to the compiler."""
     answers: dict[Question, str] = field(default_factory=dict)
     included: set[Path] = field(default_factory=set)
+    missed: set[Path] = field(default_factory=set)
     inclusions: dict[tuple[File, int], Path] = field(default_factory=dict)
     """The header of the project that each include names, by the place of its `#`."""
 
@@ -79,7 +80,7 @@ class _Preprocessor:
         self._answers = answers
         self._options = read_options(source)
         self._headers = Headers(self._options.folders, device, answers)
-        self.result = Expanded(options=self._options.left)
+        self.result = Expanded(options=self._options.left, missed=self._headers.missed)
         self.open: dict[Question, Token] = {}
         """What had to be guessed, and where."""
         self._macros = Macros(self._built_in)
