@@ -186,15 +186,26 @@ class Planter:
         if not plan.live and device.kind != "gpu":
             plain()
             return [], True
+        if findings := self._objections(device, launch, plan, reached):
+            return findings, False
+        shots = self._sound_run(device, launch) if self._planting.measured and plan.live else None
+        findings = self._run_watched(device, launch, plan, shots)
+        return [finding for finding in findings if finding not in self._planting.faults], device.kind == "cpu"
+
+    def _objections(self, device: Device, launch: Launch, plan: _Plan, reached: bool) -> list[str]:
+        """The checker's, if the launch must meet it first: for a GPU's safety, or because that was asked."""
         trial = self._planting.mutant, self._planting.planted
         spoiled = device.kind == "gpu" and self._spoiler == trial
         spoiled = spoiled and not self._recordings.knows_steering(device, plan.program, launch)
         screened = plan.risky or spoiled if device.kind == "gpu" else self._planting.checked
         if screened and device.kind != "checker" and (findings := self._screened(device, launch, reached, spoiled)):
-            return findings, False
+            return findings
         if plan.risky or (plan.live and plan.program.steering() is not None):
             self._spoiler = trial
-        shots = self._sound_run(device, launch) if self._planting.measured and plan.live else None
+        return []
+
+    def _run_watched(self, device: Device, launch: Launch, plan: _Plan, sound: Snapshots | None) -> list[str]:
+        """Between guard bands if it is risky, and measured against `sound`. Returns what the device has found."""
         with listening() as findings:
             if plan.risky:
                 with device.guarded(launch, findings, POISON if self._planting.poisoned else 0) as copy:
@@ -202,15 +213,15 @@ class Planter:
                     words = self._run(device, copy, plan)
             else:
                 words = self._run(device, launch, plan)
-        if shots is not None and self.seen.change is not None:
-            change = shots.largest_change(plan.program)
+        if sound is not None and self.seen.change is not None:
+            change = sound.largest_change(plan.program)
             unknown = change == math.inf and has_untyped_buffers(plan.program, launch)
             self.seen.change = None if unknown else max(self.seen.change, change)
         if words[state.SPENT]:
             self._out_of_budget()
         if not findings and words[state.ECHO] != plan.switch + 1:
             self._stop(Result.CRASHED, f"{launch.kernel} did not run to plan: its state was overwritten")
-        return [finding for finding in findings if finding not in self._planting.faults], device.kind == "cpu"
+        return findings
 
     def _plan(self, device: Device, source: Source, kernel: str, planted: bool) -> _Plan:
         """Unless `planted`, it is the same form of the program, launched in the same way, with no bug in it."""
