@@ -86,7 +86,7 @@ def judge_all(options: RunOptions, selection: Selection, clean: CleanRun, judge:
     diagnose(clean, outcomes, selection.files, lambda id: judge.changes(tried[id]))
     for outcome in outcomes:
         outcome.cure = cure_of(outcome) if outcome.verdict in MISSED else ""
-    notes += suggestions(clean.observations.samples, outcomes) if audited else []
+    notes += suggestions(clean, outcomes) if audited else []
     return Report(
         ", ".join(sorted(clean.observations.names)),
         outcomes,
