@@ -150,6 +150,7 @@ class CleanTest:
     """What it leaves behind, by name, and whether tests of other modules can meet that too."""
     wrote: set[str] = field(default_factory=set)
     """The files that it changed."""
+    read: set[str] = field(default_factory=set, kw_only=True)
     spent: bool = False
     """It passed the first time that its process ran it, and never again."""
     resets: set[str] = field(default_factory=set)

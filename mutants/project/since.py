@@ -39,7 +39,8 @@ class LaunchRecord:
         series = tests.series is not None
         self._key = repr((_FORMAT, tests.key, tests.device, series, tests.project.operators))
         self._launches: dict[str, list[str]] = {}
-        self._red: set[str] = set()
+        self._unsure: set[str] = set()
+        """The tests that are red, or read a kernel file that they do not launch."""
         self._inputs: set[str] = set()
         self._written: set[str] = set()
         self.built: set[str] = set()
@@ -92,9 +93,12 @@ class LaunchRecord:
         for test in tests:
             probes = clean.runs[test].usage.probes if test in clean.runs else {}
             self._launches[test] = sorted({name for digest, _ in probes for name in files[digest]})
-        self._red = {test for test in tests if test not in clean.tests and not self._collected[test].explores}
         inputs = self._inputs_of(clean)
         self.built |= inputs.kernels
+        self._unsure = {test for test in tests if test not in clean.tests and not self._collected[test].explores}
+        for test in clean.runs.keys() & tests:
+            if self.built.intersection(map(_resolved, clean.runs[test].read)).difference(self._launches[test]):
+                self._unsure.add(test)
         mutated = _files_with_sites(clean) if self._all_operators else set(inputs.kernels)
         self._mutated = mutated | (set() if clean.whole else self._mutated)
         self._modules -= clean.observations.helpers
@@ -122,8 +126,8 @@ class LaunchRecord:
         return {test: " ".join(map(self._stamps.__getitem__, names)) for test, names in known.items()}
 
     def _free(self, clean: CleanRun) -> dict[str, list[str]]:
-        """Nothing is stored of a tied test, since what it launches can hang on any other, nor of a red one."""
-        unsure = self._red | set(filter(clean.ties.binds, clean.tests))
+        """Nothing is stored of a tied test, since what it launches can hang on any other."""
+        unsure = self._unsure | set(filter(clean.ties.binds, clean.tests))
         return {test: names for test, names in self._launches.items() if test not in unsure}
 
     def _files_of(self, test: str) -> list[str]:

@@ -62,6 +62,7 @@ class Outside:
     def __init__(self, ownership: Ownership, originals: Originals, temporary: Path) -> None:
         self._ownership, self._originals, self._temporary = ownership, originals, f"{temporary}{os.sep}"
         self._reads = Reads()
+        self._read_lately: set[str] = set()
         self._opened_to_write: dict[str, object] = {}
         self._mine = threading.local()
         self._scanned: set[str] = set()
@@ -87,6 +88,11 @@ class Outside:
         with self._unwatched():
             before, self._opened_to_write = self._opened_to_write, {}
             return {self._name(path) for path, stamp in before.items() if self._is_changed(path, stamp)}
+
+    def read(self) -> set[str]:
+        """The files, other than installed ones, that were opened to be read since the last call."""
+        names, self._read_lately = self._read_lately, set()
+        return {name for name in names if not is_installed(name)}
 
     def forget_temporary(self) -> None:
         """Those written so far are a fixture's, which each process sets up for itself."""
@@ -189,7 +195,9 @@ class Outside:
             and flags & os.O_ACCMODE != os.O_WRONLY
             and not (flags & (os.O_TRUNC | os.O_EXCL) or own_scratch or is_for_a_tool(frame))
         ):
-            self._reads.files |= set() if (source := _source_of(path)).endswith(".pyc") else {self._name(source)}
+            read = set() if (source := _source_of(path)).endswith(".pyc") else {self._name(source)}
+            self._reads.files |= read
+            self._read_lately |= read
         if writes and self._ownership.is_behind(frame) and (os.path.isfile(path) or not os.path.exists(path)):  # noqa: PTH110, PTH113
             self._writing(path, os.path.realpath(path))
 

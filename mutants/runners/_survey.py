@@ -38,6 +38,7 @@ class Surveyor:
         watch.observe(observed=observed, twice=twice)
         self._children.order(Orders(observed, twice))
         watch.recordings.begin()
+        watch.outside.read()
         ran = self._runner.run(test, observed=observed)
         wrote = self._children.gather(test.partition("[")[0]) | watch.outside.written()
         usage, observer.usage, observer.watching = observer.usage, Usage(), False
@@ -49,7 +50,7 @@ class Surveyor:
             self._filled[test] = ran.filled
             watch.recordings.keep(test, 0 if ran.failure or usage.listens or usage.borrowed else usage.launches)
         run = CleanTest(test, usage, ran.seconds, ran.failure, ran.cause, False, ran.skipped, ran.leaves, wrote)
-        return dataclasses.replace(run, resets=_seeds.reseeded())
+        return dataclasses.replace(run, resets=_seeds.reseeded(), read=watch.outside.read())
 
     def _again(self, index: int, observed: CleanTest) -> CleanTest:
         test = observed.test

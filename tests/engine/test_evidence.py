@@ -185,3 +185,12 @@ def test_since_sees_a_test_that_a_shadowing_header_has_made_red_though_it_was_on
     assert "test_it.py::test_it was left out" in project.run(*since, "--skip-red").output
     run = project.run(*since)
     assert run.status == 3 and "the baseline is red" in run.output, run.output
+
+
+def test_since_runs_a_test_that_only_reads_the_changed_kernel(project):
+    project.write("test_text.py", "def test_text():\n    assert 'i < n' in open('kernel.cl').read()\n")
+    commit(project)
+    assert project.run(*CONSTANT, "--list").status == 0
+    project.write("kernel.cl", (project.root / "kernel.cl").read_text().replace("i < n", "n > i"))
+    run = project.run(*CONSTANT, "--since", "HEAD")
+    assert run.status == 3 and "test_text.py::test_text" in run.output, run.output
