@@ -17,6 +17,8 @@ COPY_VARIABLE = "KERNELBITE_COPY"
 """In a copy of a project, the folder that stands for `/`. A file outside the project keeps its label, and its ids."""
 BUILD_VARIABLE = "KERNELBITE_BUILT_IN"
 """The same for `--build`. There such a file is named by `../`, so that its ids hold in any checkout."""
+SOURCES = "KERNELBITE_SOURCES"
+"""After `--build`, a file with the paths of the project's sources and headers that the build has read."""
 
 
 @dataclass(frozen=True)
@@ -41,6 +43,12 @@ class Origin:
     """If there are any, only their mutants will be run, and the others need no switch."""
     units: Sequence[Sequence[Path]] = ()
     """If it is part of a build, each source of that, with its headers."""
+
+
+def built_files() -> list[Path]:
+    """Those of `SOURCES`."""
+    listed = Path(os.environ.get(SOURCES, ""))
+    return [Path(name) for name in os.fsdecode(listed.read_bytes()).split("\0") if name] if listed.is_file() else []
 
 
 def label_of(path: Path, root: Path) -> str:

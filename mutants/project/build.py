@@ -21,8 +21,7 @@ from kernelbite.devices.cudart import record
 from kernelbite.devices.nvcc.compiles import WRITES, preloading, take_paths
 from kernelbite.devices.nvcc.toolkit import toolkit_for
 from kernelbite.mutants.engine.inputs import digest
-from kernelbite.mutants.languages.c.compiled.files import SOURCES
-from kernelbite.mutants.languages.language import BUILD_VARIABLE
+from kernelbite.mutants.languages.language import BUILD_VARIABLE, SOURCES
 from kernelbite.mutants.project._mirror import Mirror
 from kernelbite.mutants.project.options import Build, Tests
 

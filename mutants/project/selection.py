@@ -16,8 +16,7 @@ from kernelbite.core.words import count, some
 from kernelbite.mutants.engine.clean_run import CleanRun, Target
 from kernelbite.mutants.engine.inputs import files_under
 from kernelbite.mutants.engine.installed import real_path
-from kernelbite.mutants.languages.c.compiled.files import built_files, kernels_defined, units_among
-from kernelbite.mutants.languages.language import label_of
+from kernelbite.mutants.languages.language import built_files, label_of
 from kernelbite.mutants.languages.operators import LATER, OPERATORS
 from kernelbite.mutants.languages.snippets import snippets
 from kernelbite.mutants.model.mutant import Unmutated
@@ -160,6 +159,8 @@ class Selection:
         """A compiled kernel is seen when its program is loaded, and a template only if that has an instance."""
         if self._mutants.only or self._mutants.kernels:
             return
+        from kernelbite.mutants.languages.c.compiled.files import kernels_defined, units_among
+
         seen: dict[Path, set[str]] = {path: set() for unit in units_among(built_files()) for path in unit}
         for digest, program in clean.programs.items():
             for path in clean.files_of(digest) if program.source.is_compiled else ():

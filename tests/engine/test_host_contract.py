@@ -32,7 +32,7 @@ def launch(device, launch, plain):
 programs = SimpleNamespace(
     claim=lambda text, older=False: "theirs" not in text, is_claimed=lambda source: "theirs" not in source.text,
     owns=lambda path, package: package != "theirs", suggest=lambda text, paths: None, mark=lambda snippet: snippet,
-    notes=set(), settings={},
+    notes=set(), settings={}, units=[], unhooked_code={}, is_refused=lambda source: False,
 )
 Hooks(programs, SimpleNamespace(built=lambda device, source: None, launch=launch)).install()
 assert not {"pyopencl", "cupy", "triton"} & sys.modules.keys()

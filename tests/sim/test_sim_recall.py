@@ -22,7 +22,7 @@ KERNEL(point) { *(int **)y = x; }
 KERNEL(follow) { y[0] = **(int **)x; }
 KERNEL(say) { if (!blockIdx.x && !threadIdx.x) printf("said\\n"); }""",
 )
-X = np.arange(N, dtype=np.int32)
+X = np.arange(N, dtype=np.int32) + 2**20  # two smaller ones can spell an address, and such an output is not kept
 
 
 class Launcher:
@@ -72,7 +72,7 @@ def test_what_an_output_held_before_does_not_matter_if_all_of_it_is_written(laun
 
 
 def test_anything_that_decides_the_result_is_told_apart(launch):
-    other, n = np.where(X == 9000, 1, X), N - 1
+    other, n = np.where(X[9000] == X, 1, X), N - 1
     for x, y, offset, shift, count in ((X, 5, 0, 0, n), (other, 5, 0, 0, n), (X, 6, 0, 0, n), (X, 5, 4, 0, n),
                                        (X, 5, 0, 3, n), (X, 5, 0, 0, n - 1)):  # fmt: skip
         values(variable("shift"))[:] = shift

@@ -20,7 +20,6 @@ from kernelbite.mutants.hosts.nvcc._arguments import described
 from kernelbite.mutants.hosts.nvcc._options import options_of
 from kernelbite.mutants.hosts.nvcc.building import files_of
 from kernelbite.mutants.languages.c.compiled.files import (
-    built_files,
     is_inline,
     kernels_defined,
     text_of,
@@ -28,6 +27,7 @@ from kernelbite.mutants.languages.c.compiled.files import (
     units_among,
 )
 from kernelbite.mutants.languages.c.compiled.launches import SWITCHED
+from kernelbite.mutants.languages.language import built_files
 
 _LIBRARY = re.compile(r"(cub|thrust|cuda|cutlass|at|c10)::")
 _MOST_INSTANCES = 4

@@ -2,16 +2,12 @@
 
 import functools
 import itertools
-import os
 import re
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from kernelbite.core.c_lexer import lex
 from kernelbite.devices.cuda import toolkit
-
-SOURCES = "KERNELBITE_SOURCES"
-"""After `--build`, a file with the paths of the project's sources and headers that the build has read."""
 
 _LIBRARY = re.compile(r"(cub|thrust|cuda/std|cutlass|cute|Eigen|glm|torch|ATen|c10|pybind11|gtest|gmock|catch2)/.*")
 _INSTALLED = re.compile(r"/(site|dist)-packages/|^/usr/(local/)?include/|/include/python3[.\d]+/")
@@ -29,12 +25,6 @@ def is_library(header: str, found: Path) -> bool:
 def is_inline(path: Path) -> bool:
     """Has torch's `load_inline` written it, from a string?"""
     return path.name == "cuda.cu" and (path.parent / "main.cpp").exists() and (path.parent / "build.ninja").exists()
-
-
-def built_files() -> list[Path]:
-    """Those of `SOURCES`."""
-    listed = Path(os.environ.get(SOURCES, ""))
-    return [Path(name) for name in os.fsdecode(listed.read_bytes()).split("\0") if name] if listed.is_file() else []
 
 
 def units_among(files: Sequence[Path]) -> list[list[Path]]:
