@@ -37,7 +37,7 @@ class Inputs:
             for name in names:
                 if is_the_projects(name) and not name.startswith((TEMPORARY, f"{folder}{os.sep}")):
                     real = real_path(name)
-                    yield from [name] if real not in kernels or real in reads.modules else []
+                    yield from [name] if real not in kernels or real in reads.modules or name.endswith(".py") else []
 
         names = {*kept(reads.files), *(VARIABLE + name for name in reads.variables)}
         missed = {real_path(str(path)) for program in clean.programs.values() for path in program.missed}
