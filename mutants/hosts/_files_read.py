@@ -11,6 +11,7 @@ from types import FrameType
 from typing import Any
 
 from kernelbite.mutants.engine.installed import real_path
+from kernelbite.mutants.hosts.events import listen
 
 _ENGINE = str(Path(__file__).parent.parent) + os.sep
 _HELPING = ("pathlib", "shutil", "codecs", "tokenize", "linecache")
@@ -22,13 +23,13 @@ class FilesRead:
         self._opened: set[str] = set()
         self._new: set[str] = set()
         self._unnoticed: set[int] = set()
-        sys.addaudithook(self._audit)
+        listen(["open"], self._opening)
 
-    def _audit(self, event: str, args: tuple[Any, ...]) -> None:
-        if event != "open" or isinstance(args[0], int) or args[2] & os.O_ACCMODE == os.O_WRONLY:
+    def _opening(self, frame: FrameType | None, _: str, args: tuple[Any, ...]) -> None:
+        if isinstance(args[0], int) or args[2] & os.O_ACCMODE == os.O_WRONLY:
             return
         name = os.path.abspath(os.fsdecode(args[0]))  # noqa: PTH100  (it must not touch the disk)
-        if not (name.endswith(_DATA) or threading.get_ident() in self._unnoticed or _is_ours(sys._getframe().f_back)):
+        if not (name.endswith(_DATA) or threading.get_ident() in self._unnoticed or _is_ours(frame)):
             self._opened.add(name)
             self._new.add(name)
 

@@ -50,10 +50,10 @@ class Fingerprints:
             return None
         if issubclass(kind, _PLAIN) and kind is not np.void:
             return hash(value if value == value else "nan")
-        if id(value) not in self._seen:
-            self._seen[id(value)] = value, None  # for a cycle
-            self._seen[id(value)] = value, self._inside(value, kind, depth + 1)
-        return self._seen[id(value)][1]
+        if (place := id(value)) not in self._seen:
+            self._seen[place] = value, None  # for a cycle
+            self._seen[place] = value, self._inside(value, kind, depth + 1)
+        return self._seen[place][1]
 
     def _inside(self, value: Any, kind: type, depth: int) -> int | None:
         if kind is types.FunctionType:

@@ -18,6 +18,7 @@ from kernelbite.core.imports import when_imported
 from kernelbite.mutants.engine.installed import is_installed
 from kernelbite.mutants.engine.messages import Reads
 from kernelbite.mutants.engine.originals import TEMPORARY, Originals
+from kernelbite.mutants.hosts.events import listen
 from kernelbite.mutants.runners._ownership import Ownership, is_for_a_tool
 
 _SPAWNS = ("subprocess.Popen", "os.system", "os.exec", "os.posix_spawn", "os.spawn", "os.fork", "os.forkpty")
@@ -76,7 +77,7 @@ class Outside:
         self._journalling = True
 
     def install(self) -> None:
-        sys.addaudithook(self._audit)
+        listen(_EVENTS, self._audit)
         for name in ("stat", "lstat", "access"):
             self._wrap(os, name, self._probe)
         self._wrap(type(os.environ), "__getitem__", self._variable)
@@ -156,10 +157,9 @@ class Outside:
             if original in able:
                 able.add(watched)
 
-    def _audit(self, event: str, args: tuple[Any, ...]) -> None:
-        if event not in _EVENTS or getattr(self._mine, "busy", False):
+    def _audit(self, frame: FrameType | None, event: str, args: tuple[Any, ...]) -> None:
+        if getattr(self._mine, "busy", False):
             return
-        frame = sys._getframe().f_back
         with self._unwatched():
             if event in _SPAWNS:
                 self._spawn(frame, program=args[0] if args else sys.executable)
