@@ -37,7 +37,8 @@ class Referee:
             while tests and not (test_runs and (test_runs[-1].ends(trial.until) or time.monotonic() > trial.deadline)):
                 (*passed, last), done = self._attempt(trial, tests, past)
                 if last.detects and not trial.planting.measured:
-                    last = self._upheld(dataclasses.replace(trial, tests=(tests[len(passed)],)), form, last, done, past)
+                    alone = dataclasses.replace(trial, tests=(tests[len(passed)],), replays=False)
+                    last = self._upheld(alone, form, last, done, past)
                 met = [*passed, last]
                 if done.at_import and last.result is not Result.PASSED:
                     met = [dataclasses.replace(last, test=limits.test) for limits in tests]

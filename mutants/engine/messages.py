@@ -374,6 +374,8 @@ class Trial:
     """It needs a new process, with the mutant in place before anything is imported."""
     deadline: float = math.inf
     """On the monotonic clock. No test is begun after it, but for the first."""
+    replays: bool = True
+    """A test's recorded launches may stand in for it."""
     hunt: object = None
     """The test is an op's search, and this tells it to look for a case that the mutant fails."""
 

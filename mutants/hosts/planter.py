@@ -46,6 +46,7 @@ class _Plan:
 class _Replayed:
     """A recorded launch that has been done with the mutant."""
 
+    recorded: Recorded
     stands_in: bool
     change: float | None
     unmeasured: Contents
@@ -121,9 +122,13 @@ class Planter:
         if not launches:
             return False
         self._reaching = list(filter(self._reaches, launches))
+        stands_in = True
         with contextlib.suppress(Interrupted):
-            return all(map(self._stands_in, self._reaching))
-        return True
+            stands_in = all(map(self._stands_in, self._reaching))
+        if self.seen.objection and any(one.heard for one in launches):  # the test is to judge that
+            self.begin(planting, self._limits)
+            self._replayed, stands_in = (planting, {}), False
+        return stands_in
 
     def replayed_change(self) -> float | None:
         """What a measured trial of this test would find, if its replay has shown that already."""
@@ -134,9 +139,9 @@ class Planter:
             if (done := self._replayed[1].get(self._key(one))) is None:
                 return None
             # Only the switched form is known to round as the original does.
-            if done.unmeasured and self._schemata and one.launch.source.digest not in self._planting.singly:
-                program = self._programs.get(one.device, one.launch.source)
-                done.change = self._recordings.change(one, program, done.unmeasured)
+            if done.unmeasured and self._schemata and one.source.digest not in self._planting.singly:
+                program = self._programs.get(one.device, one.source)
+                done.change = self._recordings.change(done.recorded, program, done.unmeasured)
             done.unmeasured = {}
             if done.change is None:
                 return None
@@ -144,11 +149,11 @@ class Planter:
         return max(changes)
 
     def _reaches(self, one: Recorded) -> bool:
-        site = self._programs.get(one.device, one.launch.source).sites.get(self._planting.mutant)
-        return site is not None and one.launch.kernel in site.kernels
+        site = self._programs.get(one.device, one.source).sites.get(self._planting.mutant)
+        return site is not None and one.kernel in site.kernels
 
     def _key(self, one: Recorded) -> object:
-        return one.identity, self._limits.iterations
+        return one, self._limits.iterations
 
     def _stands_in(self, one: Recorded) -> bool:
         """Tests share launches, and each is done once in a trial."""
@@ -157,7 +162,7 @@ class Planter:
             before, self.seen.change = self.seen.change, 0.0
             self.launch(one.device, launch := self._recordings.remade(one), lambda: None)
             others = {} if measured else differences(one, launch)
-            done[key] = _Replayed(not others, None if others else self.seen.change, others)
+            done[key] = _Replayed(one, not others, None if others else self.seen.change, others)
             self.seen.change = before
         self.seen.add(Seen(change=done[key].change))
         return done[key].stands_in

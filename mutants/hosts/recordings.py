@@ -4,6 +4,8 @@ If it leaves every buffer as the original did, the test would see no difference,
 And a launch that is steered as one of those was goes where that one went, whatever its other data.
 """
 
+import dataclasses
+import functools
 import hashlib
 import numbers
 import pickle
@@ -19,7 +21,9 @@ from numpy.typing import NDArray
 
 from kernelbite.core.files import write_whole
 from kernelbite.devices.device import Device, Launch, Memory
+from kernelbite.devices.faults import is_listening
 from kernelbite.devices.registry import compiler_of
+from kernelbite.devices.source import Source
 from kernelbite.mutants.hosts._contents import LEAST_CHANGE, Contents, has_untyped_buffers, largest_change
 from kernelbite.mutants.hosts._snapshots import Snapshots
 from kernelbite.mutants.languages.program import Program
@@ -30,6 +34,7 @@ if TYPE_CHECKING:
 _BYTES_OF_A_TEST = 64 << 20
 _BYTES_OF_A_WORKER = 512 << 20
 """Of inputs, and as many again of outputs."""
+_LEFT_OUT = Source("opencl", "")
 
 
 class _State(NamedTuple):
@@ -41,24 +46,41 @@ class _State(NamedTuple):
 
 @dataclass(frozen=True)
 class Recorded:
+    """Two are equal if their launches do the same. Most are only compared, so the details are read when asked for."""
+
     spec: str
-    launch: Launch
-    """Its buffers have no handles."""
-    before: dict[Memory, _State]
-    after: dict[Memory, _State]
+    program: str
+    """The file that holds its source."""
+    kernel: str
+    details: bytes
+    heard: bool = dataclasses.field(compare=False)
+    """The test listens for what a checker or a guard band finds."""
+
+    @property
+    def source(self) -> Source:
+        return _source_in(self.program)
 
     @property
     def device(self) -> Device:
-        return compiler_of(self.launch.source, self.spec)
+        return compiler_of(self.source, self.spec)
 
     @property
-    def identity(self) -> object:
-        """It is equal for two launches that do the same."""
-        launch = self.launch
-        args = [
-            (launch.memories.index(one), self.before[one]) if isinstance(one, Memory) else one for one in launch.args
-        ]
-        return self.spec, launch.source.digest, launch.threads, launch.views, repr(args)
+    def launch(self) -> Launch:
+        """Its buffers have no handles."""
+        return self._details[0]
+
+    @property
+    def before(self) -> dict[Memory, _State]:
+        return self._details[1]
+
+    @property
+    def after(self) -> dict[Memory, _State]:
+        return self._details[2]
+
+    @functools.cached_property
+    def _details(self) -> tuple[Launch, dict[Memory, _State], dict[Memory, _State]]:
+        launch, before, after = pickle.loads(self.details)
+        return dataclasses.replace(launch, source=self.source), before, after
 
 
 class Recordings:
@@ -79,7 +101,7 @@ class Recordings:
         """`never_written` is from before the launch. A buffer that was written in part cannot be made again."""
         self._bytes += sum(memory.nbytes for memory in launch.memories)
         whole = all(memory.nbytes and count in (0, memory.nbytes) for memory, count in never_written.items())
-        if not whole or self._bytes > _BYTES_OF_A_TEST:
+        if not whole or self._bytes > _BYTES_OF_A_TEST or not _can_be_remade(device, launch):
             return
         blanks = {memory: Memory(None, memory.nbytes) for memory in launch.memories}
         before, after = {}, {}
@@ -89,7 +111,10 @@ class Recordings:
             if shots.has_changed(memory):
                 self._contents["outputs"][digest := _digest(shots.after[memory])] = shots.after[memory]
             after[blank] = _State(digest, device.never_written(memory))
-        self._launches.append(Recorded(device.spec, launch.on_copies(blanks), before, after))
+        if not (program := self._folder / f"{launch.source.digest}.source").exists():
+            write_whole(program, pickle.dumps(launch.source))
+        details = pickle.dumps((dataclasses.replace(launch.on_copies(blanks), source=_LEFT_OUT), before, after))
+        self._launches.append(Recorded(device.spec, str(program), launch.kernel, details, is_listening()))
 
     def note_steering(self, device: Device, program: Program, launch: Launch) -> None:
         """Before the launch."""
@@ -172,6 +197,18 @@ def differences(recorded: Recorded, done: Launch) -> Contents:
         if _State(_digest(content := device.download(memory)), device.never_written(memory)) != then:
             found[blank] = content
     return found
+
+
+def _can_be_remade(device: Device, launch: Launch) -> bool:
+    """Parts of one allocation may overlap, as their copies would not. And a name may not lead back to the device."""
+    owners = [memory.owner for memory in launch.memories if memory.owner is not None]
+    return len(set(owners)) == len(owners) and compiler_of(launch.source, device.spec).identity == device.identity
+
+
+@functools.cache
+def _source_in(file: str) -> Source:
+    source: Source = pickle.loads(Path(file).read_bytes())
+    return source
 
 
 def _digest(content: NDArray[np.uint8]) -> str:

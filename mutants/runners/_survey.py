@@ -48,7 +48,7 @@ class Surveyor:
             ran.failure, ran.cause, observer.obstacle = str(obstacle), str(obstacle), None
         if observed:
             self._filled[test] = ran.filled
-            watch.recordings.keep(test, 0 if ran.failure or usage.listens or usage.borrowed else usage.launches)
+            watch.recordings.keep(test, 0 if ran.failure or usage.borrowed else usage.launches)
         run = CleanTest(test, usage, ran.seconds, ran.failure, ran.cause, False, ran.skipped, ran.leaves, wrote)
         return dataclasses.replace(run, resets=_seeds.reseeded(), read=watch.outside.read())
 

@@ -21,7 +21,8 @@ def run_trial(trial: Trial, runner: Runner, children: Children, tell: Callable[[
         runner.reset()
     met, judged, guarded = 0, False, False
     at_import = planter.seen.objection if trial.fresh else ""
-    replays = not (runner.in_order or trial.hunt)  # a test in its order may be needed for what it leaves
+    # A test in its order may be needed for what it leaves.
+    replays = trial.replays and not (runner.in_order or trial.hunt)
     for limits in trial.tests:
         if (judged or limits.prepares) and time.monotonic() > trial.deadline:
             if not judged:

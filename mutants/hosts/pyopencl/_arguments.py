@@ -1,5 +1,6 @@
 """OpenCL cannot tell a kernel's arguments, so each way of setting them leaves a note on the kernel."""
 
+import copyreg
 import struct
 import weakref
 from collections.abc import Callable, Iterable
@@ -34,6 +35,7 @@ def install() -> None:
     noting(private_api.SETS_PACKED, lambda flat: zip(flat[::3], map(_pack, flat[1::3], flat[2::3]), strict=True))
     _after(cl.Kernel, "clone", lambda kernel, clone: setattr(clone, _ARGUMENTS, dict(vars(kernel).get(_ARGUMENTS, {}))))
     _follow_allocations()
+    copyreg.pickle(cl.LocalMemory, lambda memory: (cl.LocalMemory, (memory.size,)))  # for a recorded launch
 
 
 def for_launch(kernel: Any) -> tuple[Any, ...] | None:

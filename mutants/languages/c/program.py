@@ -1,6 +1,7 @@
 """The texts that plant a C program's mutants. Plain data: it can be pickled, and needs no libclang."""
 
 import dataclasses
+import functools
 import hashlib
 from collections.abc import Collection
 from dataclasses import dataclass, field
@@ -22,6 +23,12 @@ class CProgram(Program):
     answers: dict[Question, str] = field(repr=False)
     """What the device's compiler was asked. With other answers it is another program."""
     rewrite: Rewrite = field(repr=False)
+
+    @functools.cached_property
+    def replayable(self) -> bool:
+        """A test can read what is printed. And CUDA's buffers can hold pointers, though ours never do."""
+        plain = self.source.portable or self.source.language == "opencl"
+        return plain and "printf" not in self.rewrite.texts
 
     def reads_alike_on(self, device: Device) -> bool:
         return agrees(device, self.answers)
