@@ -1,6 +1,6 @@
 """Likeliest killer first. The order rests on counts and never on timings, so that a run repeats."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable
 
 from kernelbite.mutants.engine.clean_run import CleanRun, Target
@@ -39,7 +39,16 @@ class Order:
             named = any(target.mutant.operator in mark.operators for mark in self._clean.tests[test].marks)
             return not named, -chance / self._cost[test]
 
-        return sorted(tests, key=key)
+        order = sorted(tests, key=key)
+        return self._by_kernel(target, order) if any(singly for _, _, singly, _ in target.forms) else order
+
+    def _by_kernel(self, target: Target, tests: list[str]) -> list[str]:
+        """A compile costs as much as a hundred tests, so those that launch the same kernels stay together."""
+        groups: dict[frozenset[tuple[str, str]], list[str]] = defaultdict(list)
+        for test in tests:
+            launched = self._clean.runs[test].usage.probes
+            groups[frozenset(key for key in launched if key[1] in target.kernels)].append(test)
+        return [test for group in groups.values() for test in group]
 
     def for_checker(self, target: Target, tests: Iterable[str]) -> list[str]:
         """The checker is a thousand times slower than the device, so it gets the smallest tests and each new path."""

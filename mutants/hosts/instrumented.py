@@ -1,6 +1,7 @@
 """Launching an instrumented program, with the state words that the caller's own launch knows nothing of."""
 
 import dataclasses
+import weakref
 from collections.abc import Callable, Set
 from typing import Protocol
 
@@ -41,6 +42,8 @@ class Launcher:
         self._compiled: set[object] = set()
         self.inlined: Set[str] = frozenset()
         """The programs whose switched form is that of `Program.inlined`."""
+        self.devices = weakref.WeakValueDictionary[int, Device]()
+        """Those that have launched something, by their addresses."""
 
     def variant(self, program: Program, *, switched: bool, mutant: str | None = None, record: bool = False) -> Source:
         inlined = switched and program.source.digest in self.inlined
@@ -49,6 +52,10 @@ class Launcher:
             program = (inlined and program.inlined()) or program
             self._variants[key] = program.switched(record=record) if switched else program.single(mutant, record=record)
         return self._variants[key]
+
+    def sound(self, device: Device, program: Program, *, switched: bool) -> Source:
+        """With no mutant in it. The clean run has compiled the recording form. The checker is spared its stores."""
+        return self.variant(program, switched=switched, record=switched and device.kind != "checker")
 
     def run(
         self,
@@ -70,6 +77,7 @@ class Launcher:
         with self._clock.aside(Doing.CHECKING if device.kind == "checker" else Doing.COMPILING):
             words = self._run(device, launch, variant, words)
         self._compiled.add(shape)
+        self.devices[id(device)] = device
         return words
 
     def _run(self, device: Device, launch: Launch, variant: Source, words: Words) -> Words:

@@ -18,6 +18,7 @@ from kernelbite.mutants.hosts._contents import Contents, has_untyped_buffers
 from kernelbite.mutants.hosts._snapshots import Snapshots
 from kernelbite.mutants.hosts.conditions import CONDITIONS
 from kernelbite.mutants.hosts.instrumented import Interrupted, Launcher
+from kernelbite.mutants.hosts.needs import Needs
 from kernelbite.mutants.hosts.programs import Programs
 from kernelbite.mutants.hosts.recordings import Recorded, Recordings, differences
 from kernelbite.mutants.hosts.registry import all_hosts
@@ -61,11 +62,12 @@ def is_fault(error: BaseException | None) -> bool:
 
 class Planter:
     def __init__(
-        self, programs: Programs, launcher: Launcher, recordings: Recordings, clock: Clock, schemata: bool
+        self, programs: Programs, launcher: Launcher, recordings: Recordings, needs: Needs, clock: Clock, schemata: bool
     ) -> None:
         self._programs = programs
         self._launcher = launcher
         self._recordings = recordings
+        self._needs = needs
         self._clock = clock
         self._schemata = schemata
         self._screen = Screen()
@@ -240,8 +242,8 @@ class Planter:
                 raise
             return _Plan(program, variant(program, switched=False), live=True, risky=True)
         switched = self._schemata and source.digest not in planting.singly
-        # The clean run has compiled the recording form already. The checker is spared its stores.
-        sound = variant(program, switched=switched, record=switched and device.kind != "checker")
+        sound = self._launcher.sound(device, program, switched=switched)
+        self._needs.note(device, source, switched=switched)
         site = program.sites.get(planting.mutant)
         if site is None or site.key:
             host_bug = bool(planting.key) or (patch is not None and patch.host)

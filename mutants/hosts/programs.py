@@ -111,13 +111,10 @@ class Programs:
 
     def get(self, device: Device, source: Source, patch: Patch | None = None) -> Program:
         """`patch` is given for a patched source, which needs loop budgets and no mutants."""
-        if source.digest not in self._known:
-            if is_stored(self._setup.folder, source.digest):
-                self._known[source.digest] = load_program(self._setup.folder, source.digest)
-            else:
-                with self._clock.aside(Doing.COMPILING):
-                    self._known[source.digest] = self._analyse(device, source, patch)
-        program = self._known[source.digest]
+        if not (source.digest in self._known or is_stored(self._setup.folder, source.digest)):
+            with self._clock.aside(Doing.COMPILING):
+                self._known[source.digest] = self._analyse(device, source, patch)
+        program = self.stored(source.digest)
         # A checker is given the program as the real device has read it.
         if device.kind != "checker" and (device.identity, source.digest) not in self._agreed:
             with self._clock.aside(Doing.COMPILING):
@@ -128,6 +125,12 @@ class Programs:
                     )
             self._agreed.add((device.identity, source.digest))
         return program
+
+    def stored(self, digest: str) -> Program:
+        """One that any worker has analysed."""
+        if digest not in self._known:
+            self._known[digest] = load_program(self._setup.folder, digest)
+        return self._known[digest]
 
     def is_refused(self, source: Source) -> bool:
         return isinstance(self._known.get(source.digest), Refused)

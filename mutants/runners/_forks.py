@@ -2,12 +2,12 @@
 
 import os
 import sys
+from collections.abc import Callable
 from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import NoReturn
 
 from kernelbite.mutants.engine.messages import Died
-from kernelbite.mutants.runners._scratch import Scratch
 
 _STEPPED_DOWN = 86
 _OUR_THREADS = 2  # the main one, and the one that watches the engine
@@ -18,13 +18,13 @@ def can_fork() -> bool:
     return sys.platform == "linux" and len(list(Path("/proc/self/task").iterdir())) <= _OUR_THREADS
 
 
-def fork_children(engine: Connection, scratch: Scratch) -> bool:
+def fork_children(engine: Connection, between: Callable[[], None]) -> bool:
     """Returns in a child, and says if it is the first. This process only forks another whenever one has ended."""
     first = True
     while child := os.fork():
         first = False
         status = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
-        scratch.sweep()
+        between()
         if status != _STEPPED_DOWN:
             engine.send(Died(status))
     return first

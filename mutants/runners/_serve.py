@@ -99,7 +99,7 @@ class Server:
             request = self._engine.recv()
         scratch = Scratch(Path(os.environ["TMPDIR"]))
         forked = forkable and (self._once or _forks.can_fork())
-        if forked and not _forks.fork_children(self._engine, scratch):
+        if forked and not _forks.fork_children(self._engine, lambda: self._between_forks(scratch)):
             request = self._engine.recv()
         while True:
             answer = forked if isinstance(request, Renewal) else self._answer(request)
@@ -111,6 +111,12 @@ class Server:
             if forked and (self._once or isinstance(request, Renewal)):
                 _forks.step_down()
             request = self._engine.recv()
+
+    def _between_forks(self, scratch: Scratch) -> None:
+        scratch.sweep()
+        with self._watch.clock.aside(Doing.COMPILING):
+            self._watch.needs.meet()
+        gc.freeze()
 
     def _reply(self, answer: object) -> None:
         self._watch.clock.start(0)

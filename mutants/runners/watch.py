@@ -14,6 +14,7 @@ from kernelbite.mutants.engine.originals import Originals
 from kernelbite.mutants.hosts.foreign import Foreign
 from kernelbite.mutants.hosts.hooks import Hooks
 from kernelbite.mutants.hosts.instrumented import Launcher
+from kernelbite.mutants.hosts.needs import Needs
 from kernelbite.mutants.hosts.observer import Observer
 from kernelbite.mutants.hosts.planter import Planter
 from kernelbite.mutants.hosts.programs import Programs
@@ -35,7 +36,8 @@ class Watch:
         launcher = Launcher(clock)
         self.recordings = Recordings(setup.folder)
         self.observer = Observer(self.programs, launcher, self.recordings, setup.schemata, audits=not setup.quick)
-        self.planter = Planter(self.programs, launcher, self.recordings, clock, setup.schemata)
+        self.needs = Needs(home, self.programs, launcher)
+        self.planter = Planter(self.programs, launcher, self.recordings, self.needs, clock, setup.schemata)
         self.hooks = Hooks(self.programs, self.observer)
         self.ownership = Ownership(setup.scope)
         self.outside = Outside(self.ownership, Originals(setup.folder), Path(os.environ.get("TMPDIR", "/tmp")))
