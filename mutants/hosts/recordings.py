@@ -9,6 +9,7 @@ import functools
 import hashlib
 import numbers
 import pickle
+import shutil
 from collections import Counter
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
@@ -34,7 +35,10 @@ if TYPE_CHECKING:
 _BYTES_OF_A_TEST = 64 << 20
 _BYTES_OF_A_WORKER = 512 << 20
 """Of inputs, and as many again of outputs."""
+_BYTES_LEFT_FREE = 1 << 30
 _LEFT_OUT = Source("opencl", "")
+_CONTEXTS: dict[str, Device] = {}
+"""By name, the first OpenCL device that a test has launched on. Another context would build each program again."""
 
 
 class _State(NamedTuple):
@@ -62,7 +66,8 @@ class Recorded:
 
     @property
     def device(self) -> Device:
-        return compiler_of(self.source, self.spec)
+        known = _CONTEXTS.get(self.spec) if self.source.language == "opencl" else None
+        return known or compiler_of(self.source, self.spec)
 
     @property
     def launch(self) -> Launch:
@@ -101,8 +106,10 @@ class Recordings:
         """`never_written` is from before the launch. A buffer that was written in part cannot be made again."""
         self._bytes += sum(memory.nbytes for memory in launch.memories)
         whole = all(memory.nbytes and count in (0, memory.nbytes) for memory, count in never_written.items())
-        if not whole or self._bytes > _BYTES_OF_A_TEST or not _can_be_remade(device, launch):
+        if not whole or self._bytes > _BYTES_OF_A_TEST or _may_overlap(launch):
             return
+        if device.language == "opencl":
+            _CONTEXTS.setdefault(device.spec, device)
         blanks = {memory: Memory(None, memory.nbytes) for memory in launch.memories}
         before, after = {}, {}
         for memory, blank in blanks.items():
@@ -141,7 +148,7 @@ class Recordings:
         """Only if those since `begin` are all `launches` of the test. Otherwise an earlier recording goes too."""
         path = self._path(test)
         path.unlink(missing_ok=True)
-        if launches and launches == len(self._launches) and self._stored["inputs"] < _BYTES_OF_A_WORKER:
+        if launches and launches == len(self._launches) and self._has_room():
             for kind in [kind for kind in self._contents if self._stored[kind] < _BYTES_OF_A_WORKER]:
                 for digest, content in self._contents[kind].items():
                     if not (file := self._file(digest)).exists():
@@ -149,6 +156,10 @@ class Recordings:
                         self._stored[kind] += content.nbytes
             write_whole(path, pickle.dumps(self._launches))
         self.begin()
+
+    def _has_room(self) -> bool:
+        """They only save time, and must not be what fills a disk."""
+        return self._stored["inputs"] < _BYTES_OF_A_WORKER and shutil.disk_usage(self._folder).free > _BYTES_LEFT_FREE
 
     def recalling(
         self, device: Device, launch: Launch, charge: Callable[[float], object]
@@ -199,10 +210,10 @@ def differences(recorded: Recorded, done: Launch) -> Contents:
     return found
 
 
-def _can_be_remade(device: Device, launch: Launch) -> bool:
-    """Parts of one allocation may overlap, as their copies would not. And a name may not lead back to the device."""
+def _may_overlap(launch: Launch) -> bool:
+    """Two of its buffers are parts of one allocation, as their copies would not be."""
     owners = [memory.owner for memory in launch.memories if memory.owner is not None]
-    return len(set(owners)) == len(owners) and compiler_of(launch.source, device.spec).identity == device.identity
+    return len(set(owners)) < len(owners)
 
 
 @functools.cache
