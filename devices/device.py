@@ -226,6 +226,10 @@ class Device(ABC):
         """
         raise CompileError(f"{self} shows no machine code")
 
+    def intermediate_code(self, source: Source) -> object:
+        """If `machine_code` is slow: a value that is equal for two sources only if that would be. Otherwise None."""
+        return None
+
     def guarded(self, launch: Launch, findings: list[str], fill: int) -> contextlib.AbstractContextManager[Launch]:
         """On a device that would hide a stray write, `launch` on buffers between bands of the byte `fill`.
 

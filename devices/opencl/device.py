@@ -21,6 +21,7 @@ from kernelbite.devices.opencl import _pocl as pocl
 from kernelbite.devices.opencl import private_api
 from kernelbite.devices.opencl._guard_bands import between_guard_bands
 from kernelbite.devices.opencl._huge_pages import ask_for_huge_pages
+from kernelbite.devices.opencl._pocl_bitcode import bitcode_in, with_own_names
 from kernelbite.devices.opencl._pocl_processor import name_the_processor
 from kernelbite.devices.source import Source
 
@@ -63,6 +64,10 @@ def hardware() -> tuple[Any, ...]:
         if device.platform.name == pocl.PLATFORM:
             name_the_processor(device)
     return tuple(sorted(found, key=lambda device: not device.type & cl.device_type.GPU))
+
+
+def _options(source: Source) -> bytes:
+    return " ".join(map(_quoted, source.options)).encode()
 
 
 def _quoted(option: str) -> str:
@@ -123,9 +128,7 @@ class OpenCLDevice(Device):
     def _link(self, program: Any, source: Source) -> Any:
         try:
             with warnings.catch_warnings(action="ignore"):
-                private_api.build_driver_program(
-                    program, " ".join(map(_quoted, source.options)).encode(), [self.queue.device]
-                )
+                private_api.build_driver_program(program, _options(source), [self.queue.device])
         except cl.Error as error:
             log = program.get_build_info(self.queue.device, cl.program_build_info.LOG)
             # Oclgrind's compiler counts lines from the top, whatever `#line` says.
@@ -145,6 +148,19 @@ class OpenCLDevice(Device):
         with new_memory_untouched():  # PoCL takes hundreds of megabytes to learn a binary's size
             binary = self.binary(program)
         return code_in(program, binary, self.queue.device, source, kernels)
+
+    def intermediate_code(self, source: Source) -> object:
+        """PoCL takes seconds to make a kernel's machine code, and a fifth of one to compile it with no linking."""
+        if not self._is_pocl:
+            return None
+        program = private_api.DriverProgram(self.queue.context, with_own_names(source))
+        try:
+            with warnings.catch_warnings(action="ignore"), new_memory_untouched():
+                private_api.compile_driver_program(program, _options(source), [self.queue.device], [])
+                bitcode = bitcode_in(self.binary(program), source)
+        except cl.Error:  # `machine_code` says why
+            return None
+        return bitcode and (source.options, bitcode)
 
     def guarded(self, launch: Launch, findings: list[str], fill: int) -> contextlib.AbstractContextManager[Launch]:
         if self.kind != "cpu":

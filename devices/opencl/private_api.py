@@ -26,6 +26,7 @@ BINDINGS = _find("_cl")
 DriverProgram = _find("_cl._Program")
 """A program as the driver has it, without pyopencl's cache and default options."""
 build_driver_program = _find("_cl._Program._build")
+compile_driver_program = _find("_cl._Program.compile")
 set_number = _find("Kernel._set_arg_buf")
 """`set_arg` first tries every other kind of argument, and so takes eighty times as long."""
 all_platforms = _find("_cl.get_platforms")

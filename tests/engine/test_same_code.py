@@ -69,3 +69,47 @@ def test_with_opencl(kind):
         pytest.skip(f"OpenCL has no {kind} here")
     edits = [*EVERYWHERE, ("tile[64]", "tile[63]")]
     assert changes("opencl", specs[0], edits) == edits
+
+
+def test_pocls_intermediate_code_tells_apart_all_that_its_machine_code_does():
+    device = get_device("opencl")
+    if "PoCL" not in device.name:
+        pytest.skip("OpenCL's first device is not PoCL here")
+
+    def code(old="", new="", *options):
+        text = OPENCL + "typedef struct { int a; char b; } Two; __kernel void l(__global Two *x) { x[1].b = x->a; }"
+        return device.intermediate_code(Source("opencl", text.replace(old, new), ("-w", *options)))
+
+    assert code() == code("9.0f", "8.0f") is not None
+    edits = [*EVERYWHERE, ("tile[64]", "tile[63]"), ("barrier(CLK_LOCAL_MEM_FENCE);", "")]
+    assert [edit for edit in edits if code(*edit) != code()] == edits
+    assert code("", "", "-cl-denorms-are-zero") != code()
+    assert code("y[3]", "nothing") is None
+
+
+def test_a_helper_that_is_the_same_in_one_kernel_is_still_compared_in_the_others(project):
+    """Only `b` can come to the 5, and no test gives it a reason to."""
+    project.write(
+        "kernel.cl",
+        """
+        static int pick(int n) { return n ? 5 : n; }
+        __kernel void a(__global int *x, __global int *y, int n) { *y = pick(n - n); }
+        __kernel void b(__global int *x, __global int *y, int n) { *y = pick(*x); }
+        __kernel void c(__global int *x, __global int *y, int n) { *y = pick(n - n); }
+        """,
+    )
+    project.write(
+        "test_it.py",
+        """
+        import numpy as np, pyopencl as cl
+        from host import build, run
+
+        def test_zero():
+            assert not any(run(cl.Kernel(build(), name), np.zeros(1))[0] for name in "abc")
+        """,
+    )
+    run = project.run("mutate", "--operator", "constant")
+    assert list(run.verdicts().values()) == ["not reached"], run.output
+    project.write("kernel.cl", (project.root / "kernel.cl").read_text().replace("pick(*x)", "pick(*x - *x)"))
+    run = project.run("mutate", "--operator", "constant")
+    assert list(run.verdicts().values()) == ["equivalent"], run.output
