@@ -115,7 +115,7 @@ def _clean_run(
         record = LaunchRecord(tests, runner.tests, folder, started, all_operators=not options.mutants.operators)
         kept = KeptRuns((_run_key(tests, means), tests.device, tests.project.harmless, wanted))
         unknown, changes = record.unknown(runner.run(())), options.mutants.changes
-        first = unknown if changes else set(runner.tests)
+        first = record.with_searches(unknown) if changes else set(runner.tests)
         record.learn(runner.run(first), first)
         if changes:
             clean = _run_affected(changes, selection, runner, record, kept if means.cache else None)
@@ -134,8 +134,8 @@ def _run_affected(
     if wanted := record.launching(affected.files):
         so_far = runner.run(record.launching(affected.files, but=affected.untouched))
         if kept is not None:
-            earlier = kept.load(record.evidence(so_far), record.generation, so_far.observations.identities)
-            adopted = runner.adopt(earlier.of(wanted & affected.untouched))
+            kept.load(record.evidence(so_far), record.generation, so_far.observations.identities)
+            adopted = runner.adopt(kept.of(wanted & affected.untouched & runner.waiting))
     # With no mutant to try, the run is green only if all of the tests are.
     runner.run(record.launching(affected.files, but=adopted) if wanted else runner.tests)
     clean = runner.finish()

@@ -64,12 +64,6 @@ class Kept:
     programs: dict[str, Program] = field(default_factory=dict)
     observations: Observations = field(default_factory=Observations)
 
-    def of(self, tests: Collection[str]) -> "Kept":
-        """Those of these tests, with the programs that they launch."""
-        runs = {test: run for test, run in self.runs.items() if test in tests}
-        digests = {digest for run in runs.values() for digest, _ in run.usage.probes}
-        return Kept(runs, {digest: self.programs[digest] for digest in digests}, self.observations.about(digests))
-
 
 @dataclass
 class CleanRun:

@@ -48,9 +48,13 @@ class CleanRunner:
         if not self.tests:
             raise KernelbiteError("\n  ".join(["no test was collected", *sorted(self._observations.notes)]))
 
+    @property
+    def waiting(self) -> set[str]:
+        """The tests that have had no run."""
+        return self.tests.keys() - self._runs.keys()
+
     def adopt(self, kept: Kept) -> set[str]:
-        """Take these runs for the tests that have had none. Returns those tests."""
-        kept = kept.of(self.tests.keys() - self._runs.keys())
+        """Take these runs, of tests that are waiting. Returns those tests."""
         self._adopted |= kept.runs.keys()
         self._runs |= kept.runs
         self._programs = kept.programs | self._programs

@@ -195,10 +195,12 @@ class LaunchRecord:
         return f"{path.name} has changed, and a compiled library could have read it" if blind else ""
 
     def launching(self, files: Collection[Path], but: Collection[str] = ()) -> set[str]:
-        """With the tests that explore, whose launches are not seen. An op's own is taken to launch what the op does."""
         names = {str(path) for path in files if self._tests.scope.admits(path)}
         found = {test for test, launched in self._launches.items() if not names.isdisjoint(launched)}
-        found.difference_update(but)
+        return self.with_searches(found.difference(but))
+
+    def with_searches(self, found: set[str]) -> set[str]:
+        """The launches of a test that explores are not seen. An op's own is taken to launch what the op does."""
         owners = {self._collected[test].owner for test in found}
         searches = (test for test in self._collected.values() if test.explores and found)
         return found | {test.id for test in searches if not test.declared or test.owner in owners}
