@@ -7,6 +7,7 @@ from kernelbite.devices.source import Source
 
 _BITCODE = re.compile(rb"BC\xc0\xde.*(tempfile_\w{6}\.cl).*", re.DOTALL)
 _STRUCTURE = re.compile(r"\b(?:struct|union)\s+([A-Za-z]\w*)|\}\s*(?!(?:return|break|continue)\b)([A-Za-z]\w*)\s*;")
+_ATTRIBUTES = re.compile(r"__attribute[^;{]*\)\s*\)")
 
 
 def with_own_names(source: Source) -> str:
@@ -15,6 +16,8 @@ def with_own_names(source: Source) -> str:
     The last definition keeps PoCL's cache from handing this form to a build, which needs the built-in functions too.
     """
     names = {tag or typedef for tag, typedef in _STRUCTURE.findall(source.text)}
+    # Under another name, an attribute such as `packed` would be ignored, where any other built-in would be an error.
+    names -= set(re.findall(r"\w+", " ".join(_ATTRIBUTES.findall(source.text))))
     definitions = (f"#define {name} {name}{_ending(source).decode()}\n" for name in (*sorted(names), "KB_NOT_LINKED"))
     return "".join(definitions) + source.text
 

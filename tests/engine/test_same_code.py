@@ -86,6 +86,10 @@ def test_pocls_intermediate_code_tells_apart_all_that_its_machine_code_does():
     assert code("", "", "-cl-denorms-are-zero") != code()
     assert code("y[3]", "nothing") is None
 
+    named = "typedef struct __attribute__((aligned(sizeof(char)), packed)) { char a; int b; } packed;"
+    named += "__kernel void k(__global int *x) { *x = sizeof(packed) > 5 ? 7 : 9; }"
+    assert len({device.intermediate_code(Source("opencl", named.replace("9", new), ("-w",))) for new in "89"}) == 2
+
 
 def test_a_helper_that_is_the_same_in_one_kernel_is_still_compared_in_the_others(project):
     """Only `b` can come to the 5, and no test gives it a reason to."""
