@@ -17,6 +17,7 @@ from kernelbite.mutants.languages.c.emit import switching
 from kernelbite.mutants.languages.c.emit.rewrite import Rewrite
 from kernelbite.mutants.languages.c.emit.wiring import called, calling, wire
 from kernelbite.mutants.languages.c.hazards.aliases import Aliases
+from kernelbite.mutants.languages.c.hazards.containment import is_contained
 from kernelbite.mutants.languages.c.hazards.risks import Risks
 from kernelbite.mutants.languages.c.operators.candidates import Context, PerKernel
 from kernelbite.mutants.languages.c.parse import built_ins, limits
@@ -175,6 +176,7 @@ class Analysis:
             untyped=float_in_memory(self._parsed.kernels[0]) if self._dialect.one_kernel and launched else "u1",
             answers=self._expanded.answers,
             rewrite=rewrite,
+            contained=rewrite.language == "opencl" and self.is_whole and is_contained(functions, rewrite.texts),
         )
 
     def _separable(self) -> dict[str, range]:

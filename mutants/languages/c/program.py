@@ -23,12 +23,13 @@ class CProgram(Program):
     answers: dict[Question, str] = field(repr=False)
     """What the device's compiler was asked. With other answers it is another program."""
     rewrite: Rewrite = field(repr=False)
+    contained: bool
+    """It is known to use no memory but its arguments'. CUDA's never is, since its buffers can hold pointers."""
 
     @functools.cached_property
     def replayable(self) -> bool:
-        """A test can read what is printed. And CUDA's buffers can hold pointers, though ours never do."""
-        plain = self.source.portable or self.source.language == "opencl"
-        return plain and "printf" not in self.rewrite.texts
+        """A test can read what is printed. Our own kernels keep to their buffers in either language."""
+        return (self.source.portable or self.contained) and "printf" not in self.rewrite.texts
 
     def reads_alike_on(self, device: Device) -> bool:
         return agrees(device, self.answers)
