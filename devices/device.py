@@ -230,6 +230,11 @@ class Device(ABC):
         """If `machine_code` is slow: a value that is equal for two sources only if that would be. Otherwise None."""
         return None
 
+    def may_overlap(self, memories: list[Memory]) -> bool:
+        """Two of them may share bytes, as their copies would not."""
+        owners = [memory.owner for memory in memories if memory.owner is not None]
+        return len(set(owners)) < len(owners)
+
     def guarded(self, launch: Launch, findings: list[str], fill: int) -> contextlib.AbstractContextManager[Launch]:
         """On a device that would hide a stray write, `launch` on buffers between bands of the byte `fill`.
 

@@ -67,6 +67,10 @@ def between_guard_bands(device: Device, queue: Any, launch: Launch, findings: li
             findings.append(f"guard band: {launch.kernel} wrote {where} of argument {number}")
 
 
+def share_bytes(buffers: list[Memory]) -> bool:
+    return any(len(group) > 1 for group in _overlapping(buffers))
+
+
 def _overlapping(buffers: list[Memory]) -> list[dict[Memory, int]]:
     """Groups of buffers that share bytes, as a sub-buffer and its parent do, each with its offset in the group."""
     places = {memory: _place(memory) for memory in buffers if memory.nbytes}
@@ -83,6 +87,9 @@ def _overlapping(buffers: list[Memory]) -> list[dict[Memory, int]]:
 
 
 def _place(memory: Memory) -> tuple[int, int]:
+    """The allocation, or 0 for the host's own memory, and the offset in it."""
+    if memory.handle.flags & cl.mem_flags.USE_HOST_PTR:
+        return 0, memory.handle.get_host_array((1,), np.uint8).ctypes.data
     parent = memory.handle.associated_memobject
     return (memory.handle.int_ptr, 0) if parent is None else (parent.int_ptr, memory.handle.offset)
 

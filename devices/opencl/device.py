@@ -19,7 +19,7 @@ from kernelbite.devices import driver_threads
 from kernelbite.devices.device import OWNER, SOURCE, Device, Kind, Launch, Memory, compile_error, owner_of
 from kernelbite.devices.opencl import _pocl as pocl
 from kernelbite.devices.opencl import private_api
-from kernelbite.devices.opencl._guard_bands import between_guard_bands
+from kernelbite.devices.opencl._guard_bands import between_guard_bands, share_bytes
 from kernelbite.devices.opencl._huge_pages import ask_for_huge_pages
 from kernelbite.devices.opencl._pocl_bitcode import bitcode_in, with_own_names
 from kernelbite.devices.opencl._pocl_processor import name_the_processor
@@ -161,6 +161,10 @@ class OpenCLDevice(Device):
         except cl.Error:  # `machine_code` says why
             return None
         return bitcode and (source.options, bitcode)
+
+    def may_overlap(self, memories: list[Memory]) -> bool:
+        buffers = all(isinstance(memory.handle, cl.MemoryObjectHolder) for memory in memories)
+        return super().may_overlap(memories) or not buffers or share_bytes(memories)
 
     def guarded(self, launch: Launch, findings: list[str], fill: int) -> contextlib.AbstractContextManager[Launch]:
         if self.kind != "cpu":

@@ -106,7 +106,7 @@ class Recordings:
         """`never_written` is from before the launch. A buffer that was written in part cannot be made again."""
         self._bytes += sum(memory.nbytes for memory in launch.memories)
         whole = all(memory.nbytes and count in (0, memory.nbytes) for memory, count in never_written.items())
-        if not whole or self._bytes > _BYTES_OF_A_TEST or _may_overlap(launch):
+        if not whole or self._bytes > _BYTES_OF_A_TEST or device.may_overlap(launch.memories):
             return
         if device.language == "opencl":
             _CONTEXTS.setdefault(device.spec, device)
@@ -208,12 +208,6 @@ def differences(recorded: Recorded, done: Launch) -> Contents:
         if _State(_digest(content := device.download(memory)), device.never_written(memory)) != then:
             found[blank] = content
     return found
-
-
-def _may_overlap(launch: Launch) -> bool:
-    """Two of its buffers are parts of one allocation, as their copies would not be."""
-    owners = [memory.owner for memory in launch.memories if memory.owner is not None]
-    return len(set(owners)) < len(owners)
 
 
 @functools.cache

@@ -67,7 +67,14 @@ def test_what_a_kernel_prints_is_the_tests_to_judge(project):
     assert by_change(mutate(project, kernel, tests)) == {"7 made 8": "killed"}
 
 
-def test_buffers_that_overlap_are_not_parted(project):
+@pytest.mark.parametrize(
+    "pair",
+    [
+        "(whole := buffer(0)), whole.get_sub_region(0, 8)",
+        "[cl.Buffer(context, cl.mem_flags.USE_HOST_PTR, hostbuf=array) for array in [np.zeros(1)] * 2]",
+    ],
+)
+def test_buffers_that_overlap_are_not_parted(project, pair):
     """Apart, `out` would end as 0 with the mutant too, and `x` as 0."""
     kernel = """
     __kernel void k(__global double *x, __global double *out) {
@@ -76,11 +83,11 @@ def test_buffers_that_overlap_are_not_parted(project):
         *x = *out;
     }
     """
-    tests = """
+    tests = f"""
     def test_in_place():
-        whole = buffer(0)
-        cl.Kernel(program, "k")(queue, (1,), None, whole, whole.get_sub_region(0, 8))
-        assert held(whole) == [0]
+        x, out = {pair}
+        cl.Kernel(program, "k")(queue, (1,), None, x, out)
+        assert held(x) == [0]
     """
     run = mutate(project, kernel, tests)
     assert [mutant["verdict"] for mutant in run.mutants if mutant["line"] == "*x = 5.0;"] == ["killed"], run.output
