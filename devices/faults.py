@@ -42,5 +42,10 @@ def listening() -> Iterator[list[str]]:
         _listeners.pop()
 
 
+def findings_heard() -> int:
+    """By the test that listens, so far."""
+    return len(_listeners[-1]) if _listeners else 0
+
+
 def is_listening() -> bool:
     return bool(_listeners)

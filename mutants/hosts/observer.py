@@ -12,7 +12,7 @@ import numpy as np
 
 from kernelbite.core.errors import CompileError, KernelbiteError
 from kernelbite.devices.device import Device, Launch, Memory, Owner
-from kernelbite.devices.faults import CannotRun, KernelFault, is_listening
+from kernelbite.devices.faults import CannotRun, KernelFault, findings_heard, is_listening
 from kernelbite.devices.guards import POISON
 from kernelbite.devices.source import Source
 from kernelbite.mutants.engine.messages import Observations, Usage
@@ -70,7 +70,10 @@ class Observer:
             self.usage.launches -= 1
             plain()
         elif self.twice and not launch.opaque:
+            heard = findings_heard()
             self._observe(device, launch, plain)
+            if findings_heard() != heard:  # the test may expect that, and no buffer shows it
+                self._recordings.discard()
         else:
             if not launch.source.is_compiled:  # the compiler's own words on the kernel come before ours
                 device.module(launch.source)
@@ -149,11 +152,16 @@ class Observer:
         with device.guarded(launch, findings, POISON) as copy:
             words = self._run(device, copy, program, switched=switched)
         self.observations.faults.update((launch.kernel, finding) for finding in findings)
+        if findings:
+            self._recordings.discard()
         if (same := is_same()) or copy is launch:
             return words, same
-        # A kernel that reads past its buffers finds other values in the guard bands.
+        # A kernel that reads past its buffers finds other values in the guard bands, as it would in a replay.
         shots.restore(shots.before)
-        return self._run(device, launch, program, switched=switched), is_same()
+        words = self._run(device, launch, program, switched=switched)
+        if same := is_same():
+            self._recordings.discard()
+        return words, same
 
     def _run(self, device: Device, launch: Launch, program: Program, *, switched: bool) -> Words:
         variant = self._launcher.variant(program, switched=switched, record=True)

@@ -123,6 +123,10 @@ class Recordings:
         details = pickle.dumps((dataclasses.replace(launch.on_copies(blanks), source=_LEFT_OUT), before, after))
         self._launches.append(Recorded(device.spec, str(program), launch.kernel, details, is_listening()))
 
+    def discard(self) -> None:
+        """The test at hand has a launch that would go otherwise in a replay, and so gets no recording."""
+        self._launches.clear()
+
     def note_steering(self, device: Device, program: Program, launch: Launch) -> None:
         """Before the launch."""
         if path := self._path_of_steering(device, program, launch):

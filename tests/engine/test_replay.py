@@ -113,6 +113,36 @@ def test_launches_on_the_same_buffers_are_told_apart_by_their_shape_and_kernel(p
     assert by_change(mutate(project, kernel, tests))["3 made 4"] == "killed"
 
 
+def test_a_kernel_that_reads_past_its_buffer_is_measured_where_the_test_has_put_it(project):
+    tests = """
+    def test_part():
+        whole = buffer(0, 2)
+        cl.Kernel(program, "k")(queue, (1,), None, whole.get_sub_region(0, 8))
+        assert held(whole)[0] == 2
+    """
+    run = mutate(project, "__kernel void k(__global double *x) { *x = fmin(x[1], 50.0); }", tests)
+    assert [mutant["kernelbite"]["change"] for mutant in run.mutants] == [0], run.output
+
+
+def test_a_mutant_does_not_survive_a_test_that_expects_a_finding(project):
+    """The test fails with it, and its control has the finding, so there is no verdict."""
+    tests = """
+    from kernelbite.devices.faults import listening
+    from kernelbite.devices.opencl.oclgrind import report_news
+
+    def test_strays():
+        with listening() as findings:
+            cl.Kernel(program, "k")(queue, (1,), None, buffer(2), np.int32(4)).wait()
+            report_news()
+        assert findings
+    """
+    project.environment["KERNELBITE_DEVICE"] = "oclgrind"
+    run = mutate(
+        project, "__kernel void k(__global double *x, int n) { if (n + n == 8) x[n] = *x; }", tests, "arithmetic"
+    )
+    assert list(run.verdicts().values()) == ["not run"], run.output
+
+
 def test_a_crash_of_the_replay_alone_is_no_kill(project):
     project.write(
         "site/sitecustomize.py",
