@@ -108,6 +108,10 @@ class Project:
         path.write_text(textwrap.dedent(text).lstrip("\n"))
         return path
 
+    def forbid_replays(self):
+        """A program that can print always meets the test itself."""
+        self.write("kernel.cl", (self.root / "kernel.cl").read_text() + 'void say(void) { printf("."); }\n')
+
     def bugs(self, *bugs):
         entries = [
             f"[[bug]]\nname = {json.dumps(name)}\nfile = {json.dumps(file)}\ndescription = 'planted'\n"

@@ -332,6 +332,7 @@ class TestIt:
 
 
 def test_temporary_files_do_not_pile_up(project):
+    project.forbid_replays()
     write(
         project,
         """

@@ -75,6 +75,7 @@ def test_time_that_runs_out_excuses_no_toothless_test(project):
 
 
 def test_survivors_that_time_left_unranked_are_counted(project):
+    project.forbid_replays()
     run = run_late(project, "Measuring", "mutate", "--operator", "fast-math")
     assert "1 survivor could not be measured in the time" in run.output, run.output
 
