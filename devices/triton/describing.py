@@ -23,16 +23,31 @@ _OPTIONS = (
     *("enable_reflect_ftz", "launch_cooperative_grid", "launch_pdl", "default_dot_input_precision"),
     *("debug", "sanitize_overflow"),
 )
+_LIBRARIES = "_kernelbite_libraries"
 _WARPS = re.compile(r'"ttg\.num-warps" = (\d+)')
 _FLOATS = ("inf", "-inf", "nan")
 
 _objects: dict[Value, object] = {}
 
 
+def note_libraries() -> None:
+    """A kernel from Triton's cache names its libraries where they lay for whoever compiled it first."""
+    compiler = triton.compiler.compiler
+    cache_key = compiler.get_cache_key
+
+    def noting(source: Any, backend: Any, options: Any, *args: Any, **kwargs: Any) -> Any:
+        vars(source)[_LIBRARIES] = getattr(options, "extern_libs", None)
+        return cache_key(source, backend, options, *args, **kwargs)
+
+    compiler.get_cache_key = noting
+
+
 def describe(compiled: Any, is_mutable: Callable[[Any], bool]) -> Specialisation:
     """That of a `CompiledKernel`. `is_mutable` is asked of each function."""
     source, describer = compiled.src, _Describer(compiled.src.fn, compiled.asm.get("source", ""))
     options = {name: value for name, value in compiled.metadata._asdict().items() if name in _OPTIONS}
+    if libraries := vars(source).get(_LIBRARIES):
+        options["extern_libs"] = libraries
     if asked := _WARPS.search(compiled.asm.get("ttgir", "")):  # the metadata counts the warps that Triton adds
         options["num_warps"] = int(asked[1])
     constants = tuple((path, describer.value(value)) for path, value in sorted(source.constants.items()))

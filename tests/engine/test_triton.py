@@ -64,6 +64,32 @@ def test_a_sample_of_an_installed_librarys_mutants_under_tests_of_our_own(bare):
     assert run.status == 0 and len(run.mutants) == 12 and "killed" in run.verdicts().values(), run.output
 
 
+EXPONENTIAL = """
+@triton.jit
+def grow(x):
+    tl.store(x, tl.extra.libdevice.exp(tl.load(x) + 1))
+
+def test_grow():
+    grow[1,](x := torch.zeros(1, device="cuda"), extern_libs={"libdevice": os.environ["LIBRARY"]})
+    assert x.item() == pytest.approx(math.e)
+"""
+
+
+def test_a_kernel_that_triton_cached_for_an_install_which_is_gone_is_mutated(bare, tmp_path_factory):
+    """Triton's cache goes by a library's content, and keeps the path under which it first met it."""
+    import triton
+
+    folder = tmp_path_factory.mktemp("installs")
+    (folder / "old").mkdir()
+    shutil.copy(Path(triton.__file__).parent / "backends/nvidia/lib/libdevice.10.bc", folder / "old")
+    bare.write("test_grow.py", f"import math\nimport os\nimport pytest\n{HEAD}{EXPONENTIAL}")
+    bare.environment |= {"TRITON_CACHE_DIR": str(folder / "cache"), "LIBRARY": str(folder / "old/libdevice.10.bc")}
+    assert bare.run("check").status == 0
+    bare.environment["LIBRARY"] = str((folder / "old").rename(folder / "new") / "libdevice.10.bc")
+    run = bare.run("mutate", *only("arithmetic"))
+    assert run.status == 0 and set(run.verdicts().values()) == {"killed"}, run.output
+
+
 WAYS = """
 @triton.jit
 def twice(v):

@@ -11,7 +11,7 @@ from triton.compiler import ASTSource, CompiledKernel
 from kernelbite.core.imports import when_imported
 from kernelbite.devices.device import Launch, Memory, View
 from kernelbite.devices.source import Source
-from kernelbite.devices.triton.describing import describe, describe_unlaunched
+from kernelbite.devices.triton.describing import describe, describe_unlaunched, note_libraries
 from kernelbite.devices.triton.device import Simulated, TritonDevice, device_named
 from kernelbite.devices.triton.specialisation import Specialisation
 from kernelbite.mutants.hosts import foreign
@@ -31,6 +31,7 @@ def install(hooks: Connection) -> None:
         return functools.partial(_untraced(launches.launch), kernel, launcher) if launches.claims(kernel) else launcher
 
     CompiledKernel.run = property(run)
+    note_libraries()
     when_imported(_INDUCTOR, _name_inductors_copies)
 
 
