@@ -63,8 +63,8 @@ class Huge:
         """The op's outputs. `without` names a kernel that is not to run."""
 
         def launch(whole: Launch) -> None:
-            if whole.kernel != without:
-                Device.launch(self._device, self._part(whole))
+            for part in self._parts(whole) if whole.kernel != without else ():
+                Device.launch(self._device, part)
 
         def for_output(nbytes: int, fill: int | None) -> Memory:
             """Zeros whatever the fill, since later kernels sum what the threads that do not run would have written."""
@@ -84,17 +84,19 @@ class Huge:
             held[self._at_end(values.size)] = values.ravel()
         return _Buffer(self._device.upload(held), size * itemsize)
 
-    def _part(self, whole: Launch) -> Launch:
+    def _parts(self, whole: Launch) -> list[Launch]:
         assert whole.group is not None
         (threads,), (group,) = whole.threads, whole.group
         kept = min(threads, -(-_THREADS // group) * group)
         args = tuple(one.handle if isinstance(one, _Buffer) else one for one in whole.args)
         absent = [np.int64(one.nbytes - one.handle.nbytes) for one in whole.args if isinstance(one, _Buffer)]
         if not self._last or (kept == threads and not any(absent)):
-            return dataclasses.replace(whole, threads=(kept,), args=args)
+            return [dataclasses.replace(whole, threads=(kept,), args=args)]
         source, kernel = _with_callers(whole.source), _caller_of(whole.kernel)
-        offset = tuple((threads - kept) // _DIGIT**axis % _DIGIT for axis in range(3))
-        return Launch(source, kernel, (kept, 1, 1), (group, 1, 1), (*args, *absent), offset)
+        # One group at a time: on PoCL, all groups share the local arrays of a kernel that another calls.
+        firsts = range(threads - kept, threads, group)
+        offsets = [tuple(first // _DIGIT**axis % _DIGIT for axis in range(3)) for first in firsts]
+        return [Launch(source, kernel, (group, 1, 1), (group, 1, 1), (*args, *absent), offset) for offset in offsets]
 
 
 def _caller_of(kernel: str) -> str:
