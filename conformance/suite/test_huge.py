@@ -50,21 +50,26 @@ def test_elementary(name: str) -> None:
     _check(huge, name, outputs, getattr(ordered_elementary, name)(x))
 
 
-def _check_series(name: str, end: End, rows: int) -> None:
+def _check_series(name: str, end: End, rows: int, *, tiled: bool = True) -> None:
     huge, x = Huge(end), noise("huge", _ROWS, 3) + 2
-    # With the tile of the other tests: a CPU's for many values has the same indices, and would cost a compile.
-    with mock.patch("kernelbite.gpu_impl.ops._windowed._BULK", math.inf):
+    # Most take the tile of the other tests, since a CPU's way with many values would cost each a compile.
+    with mock.patch("kernelbite.gpu_impl.ops._windowed._BULK", math.inf if tiled else 0):
         outputs = huge.call(getattr(windowed, name), *_tall(huge, rows, x), 2)
     _check(huge, name, outputs, getattr(ordered, name)(x, 2))
 
 
 @at_each_end
-@pytest.mark.parametrize("name", ["rolling_sum", "rolling_min", "ema", "rsi"])
+@pytest.mark.parametrize("name", ["rolling_sum", "rolling_min"])
 def test_series(name: str, end: End, rows: int) -> None:
     _check_series(name, end, rows)
 
 
-@pytest.mark.parametrize("name", ["rolling_mean", "rolling_std", "zscore", "rolling_max", "roc"])
+@at_each_end
+def test_series_with_no_tile(end: End, rows: int) -> None:
+    _check_series("rolling_sum", end, rows, tiled=False)
+
+
+@pytest.mark.parametrize("name", ["rolling_mean", "rolling_std", "zscore", "rolling_max", "ema", "rsi", "roc"])
 def test_series_with_no_index_of_its_own(name: str) -> None:
     """The last end would cost each a compile."""
     _check_series(name, "first", _MORE)

@@ -11,6 +11,7 @@ from kernelbite.conformance import Case, assert_bit_identical
 from kernelbite.conformance.declare.case_run import CaseRun
 from kernelbite.conformance.suite import _series as series
 from kernelbite.conformance.suite._windowed import OPS
+from kernelbite.devices.guards import watching_memory
 
 TestRollingSum = OPS["rolling_sum"].tests()
 TestRollingMean = OPS["rolling_mean"].tests()
@@ -83,6 +84,17 @@ def test_no_bar_depends_on_a_later_one(name: str) -> None:
         x = _futures(cut)
         alone = subject(x[0, :cut], 5)
         _same(subject(x, 5)[:, :cut], np.tile(alone, (3, 1)), f"{name}(x, 5), with bars after the first {cut},")
+
+
+def test_many_values_have_the_bits_of_few() -> None:
+    """A CPU then folds them with no tile. An outlier that leaves makes a fold read its window again."""
+    row = series.Dice("many").noise(700)
+    row[300], row[400] = 1e18, math.nan
+    expected = OPS["rolling_sum"].ordered(np.array(row), 5)
+    with watching_memory() as findings:
+        sums = OPS["rolling_sum"].subject(np.tile(row, (12, 1)), 5)
+    _same(sums, np.tile(expected, (12, 1)), "rolling_sum(x, 5) of 8,400 values")
+    assert not findings
 
 
 def _same(actual: object, expected: object, label: str) -> None:

@@ -1,10 +1,23 @@
 #include "ema.h"
 
-// One thread to a row, since each bar depends on all before it.
-KERNEL void ema(GLOBAL const double *RESTRICT x, GLOBAL double *RESTRICT out, i64 rows, int bars, double alpha) {
-    if (THREAD_ID >= rows) return;
-    x += THREAD_ID * bars;
-    out += THREAD_ID * bars;
-    Ema fold = {0};
-    for (int t = 0; t < bars; t++) out[t] = ema_step(&fold, x[t], alpha);
+typedef struct {
+    double alpha;
+    Ema ema;
+    double value;
+} Fold;
+
+#define FOLD Fold
+#define SLIDE(fold, now, leaving) fold->value = ema_step(&fold->ema, now, fold->alpha)
+#define DRAFT double
+#define MAKE_DRAFT(fold, now, window) fold->value
+#define FINISH(draft, window) (draft)
+#include "stretches.h"
+
+// Each bar depends on all before it, so the stretch is the row.
+KERNEL void ema(GLOBAL const double *RESTRICT x, GLOBAL double *RESTRICT out, i64 rows, int bars, int window,
+                int stretch, double alpha) {
+    SHARED Cell tile[STRETCHES][PITCH];
+    SHARED Stretch stretches[STRETCHES];
+    Fold fold = {alpha};
+    fold_stretches(&fold, tile, stretches, x, out, rows, bars, window, stretch);
 }

@@ -4,9 +4,11 @@ typedef struct {
     bool started;
 } Ema;
 
+// With no branch, so that a GPU can overlap one bar with the next. The average with a missing bar is not finite.
 FUNCTION double ema_step(Ema *fold, double now, double alpha) {
-    if (!isfinite(now)) return MISSING;
-    fold->average += (fold->started ? alpha : 1.0) * (now - fold->average);
-    fold->started = true;
-    return isfinite(fold->average) ? fold->average : MISSING;
+    bool present = isfinite(now);
+    double average = fold->average + (fold->started ? alpha : 1.0) * (now - fold->average);
+    fold->average = present ? average : fold->average;
+    fold->started |= present;
+    return isfinite(average) ? average : MISSING;
 }

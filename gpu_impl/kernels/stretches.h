@@ -9,6 +9,7 @@
 //
 // Stretches lie far apart in memory, so a group takes STRETCHES of them through a tile, WIDTH bars at a time.
 // TEAMS teams of WIDTH threads move the bars, TURNS stretches each, and the first STRETCHES threads fold.
+#include "accumulate.h"
 
 #define ALIGNED __attribute__((aligned(16)))  // so that 16 bytes move in one access
 
@@ -44,6 +45,22 @@ FUNCTION Stretch find_stretch(i64 number, i64 rows, int bars, int window, int st
 FUNCTION double read_bar(GLOBAL const double *x, Stretch stretch, int t) {
     return t >= -stretch.before && t < stretch.length ? x[stretch.origin + t] : MISSING;
 }
+
+#if STRETCHES == 1
+
+// A CPU only pays for a tile, so a group of one thread has none.
+FUNCTION void fold_stretches(FOLD *fold, LOCAL Cell (*tile)[PITCH], LOCAL Stretch *stretches, GLOBAL const double *x,
+                             GLOBAL double *out, i64 rows, int bars, int window, int stretch) {
+    Stretch own = find_stretch(THREAD_ID, rows, bars, window, stretch);
+    GLOBAL const double *start = x + own.origin;
+    for (int t = -own.before; t < 0; t++) SLIDE(fold, start[t], NOTHING);
+    for (int t = 0; t < own.length; t++) {
+        SLIDE(fold, start[t], read_bar(x, own, t - window));
+        out[own.origin + t] = FINISH(MAKE_DRAFT(fold, start + t, window), window);
+    }
+}
+
+#else
 
 // Bar `t` of each of this thread's stretches.
 FUNCTION void fetch(Bars *fetched, GLOBAL const double *x, LOCAL const Stretch *stretches, int t, int window) {
@@ -95,3 +112,5 @@ FUNCTION void fold_stretches(FOLD *fold, LOCAL Cell (*tile)[PITCH], LOCAL Stretc
         }
     }
 }
+
+#endif

@@ -60,9 +60,7 @@ FUNCTION double ema_at(Ema *fold, Row x, int t, Window window) {
 typedef Rsi rsi_fold;
 
 FUNCTION double rsi_at(Rsi *fold, Row x, int t, Window window) {
-    if (t > 0) return rsi_step(fold, at(x, t), at(x, t - 1), window.length);
-    *fold = rsi_start();
-    return MISSING;
+    return rsi_finish(rsi_step(fold, at(x, t), t > 0 ? at(x, t - 1) : MISSING, window.length));
 }
 
 FUNCTION double roc_at(Row x, int t, Window window) {

@@ -48,9 +48,11 @@ class _Tuning(NamedTuple):
 
 
 _GPU = _Tuning(stretches=32, teams=4, width=32, unroll=8, fold_unroll=4, block_group=8, bar_group=256)
+# A whole row is bound by latency, so rows are spread thinly, and many threads share what need not be done in order.
+_GPU_BY_ROWS = _GPU._replace(stretches=8, teams=4, width=64, fold_unroll=16)
 # Small, so that a checker has few idle threads to simulate and a short series still spans several groups.
 _CPU = _Tuning(stretches=4, teams=2, width=8, unroll=1, fold_unroll=1, block_group=4, bar_group=64)
-# A CPU only pays for a tile. With one cell and one thread, its compiler is left with a plain loop over a stretch.
+# One thread, which then needs no tile.
 _CPU_IN_BULK = _CPU._replace(stretches=1, teams=1, width=1)
 _BULK = 2**13
 """Values in all. With fewer, a call's own cost outweighs the tile's."""
@@ -93,14 +95,14 @@ def rolling_max(x: Any, window: int, *, device: str | None = None) -> Any:
 def ema(x: Any, span: int, *, device: str | None = None) -> Any:
     """Exponential moving average with the weight 2/(span + 1), from the first value present."""
     alpha = np.float64(2 / (whole_number("span", span) + 1))
-    return _Series(x, device).by_rows("ema", alpha)
+    return _Series(x, device).by_rows("ema", 0, alpha)
 
 
 def rsi(x: Any, period: int, *, device: str | None = None) -> Any:
     """Wilder's relative strength index, from 0 to 100."""
     period = whole_number("period", period)
     series = _Series(x, device)
-    return series.by_rows("rsi", series.capped(period))
+    return series.by_rows("rsi", 1, series.capped(period))
 
 
 def roc(x: Any, period: int, *, device: str | None = None) -> Any:
@@ -129,15 +131,20 @@ class _Series:
         return np.int32(min(window, self.bars + 1))
 
     def fold(self, kernel: str, window: int, defines: Mapping[str, float], *args: np.generic) -> Any:
-        stretch = self.capped(max(window, constants.SHORTEST_STRETCH))
-        group = self.tuning.teams * self.tuning.width
-        threads = -(-self._pieces(stretch) // self.tuning.stretches) * group
-        return self.run(kernel, threads, group, self.capped(window), stretch, *args, **defines, **self.tuning.tile())
+        stretch = max(window, constants.SHORTEST_STRETCH)
+        return self._in_stretches(kernel, window, stretch, self.tuning, defines, args)
 
-    def by_rows(self, kernel: str, *args: np.generic) -> Any:
-        # Each thread reads far from its neighbours, so few rows run fastest spread thinly over the device.
-        group = 2 if self.rows < 8192 else 32
-        return self.run(kernel, self.rows, group, *args)
+    def by_rows(self, kernel: str, window: int, argument: np.generic) -> Any:
+        """`window` is how far back the fold looks."""
+        tuning = _GPU_BY_ROWS if self.tuning is _GPU else self.tuning
+        return self._in_stretches(kernel, window, max(self.bars, 1), tuning, {}, (argument,))
+
+    def _in_stretches(
+        self, kernel: str, window: int, stretch: int, tuning: _Tuning, defines: Mapping[str, float], args: Any
+    ) -> Any:
+        length, group = self.capped(stretch), tuning.teams * tuning.width
+        threads = -(-self._pieces(length) // tuning.stretches) * group
+        return self.run(kernel, threads, group, self.capped(window), length, *args, **defines, **tuning.tile())
 
     def extremes(self, kernel: str, window: int) -> Any:
         block = self.capped(window)

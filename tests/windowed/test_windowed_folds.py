@@ -74,9 +74,9 @@ def test_the_launch_shape_does_not_change_the_bits(name, monkeypatch):
         assert_bit_identical(getattr(ops, name)(x, window), getattr(ordered, name)(x, window))
 
 
-@pytest.mark.parametrize("name", FOLDS)
+@pytest.mark.parametrize("name", [*FOLDS, "ema", "rsi"])
 def test_many_values_have_the_bits_of_few(name):
-    """A CPU then folds them with no tile to speak of."""
+    """A CPU then folds them with no tile."""
     x = rough(launches._BULK // 700 + 1, 700)
     for window in (1, 2, 32, 75, 701):
         expected = getattr(ordered, name)(x, window)
