@@ -28,15 +28,15 @@ SHAPES = {
     "attention scores": (896, 42, 42, 16, False, True),
 }
 TILINGS = [
-    (16, 8, 16),
-    (16, 8, 8),
+    (16, 8, 16, True),
+    (16, 8, 8, True),
+    (16, 4, 16, True),
     (16, 4, 16),
     (16, 4, 32),
     (8, 4, 16),
-    (8, 4, 32),
-    (16, 2, 32),
+    (8, 4, 16, True),
     (8, 2, 16),
-    (8, 2, 32),
+    (8, 2, 16, True),
 ]
 
 
@@ -63,7 +63,7 @@ def replayed(device, function, repeats):
 
 def products(device, tilings):
     chosen, random = kernels._GPU, np.random.default_rng(0)
-    print(f"{'float32, microseconds':<24}{'ours':>9}{'cuBLAS':>9}{'TFLOP/s':>9}", *(f"{t!s:>12}" for t in tilings))
+    print(f"{'float32, microseconds':<24}{'ours':>9}{'cuBLAS':>9}{'TFLOP/s':>9}", *(f"{t!s:>18}" for t in tilings))
     for name, (batches, rows, columns, depth, turn_a, turn_b) in SHAPES.items():
         a = random.random((batches, *((depth, rows) if turn_a else (rows, depth))), np.float32)
         b = random.random((batches, *((columns, depth) if turn_b else (depth, columns))), np.float32)
@@ -74,7 +74,7 @@ def products(device, tilings):
             times.append(replayed(device, ours, repeats))
         theirs = cublas(a, b, turn_a, turn_b, repeats)
         rate = 2e-6 * batches * rows * columns * depth / times[-1]
-        print(f"{name:<24}{times[-1]:>9.1f}{theirs:>9.1f}{rate:>9.1f}", *(f"{each:>12.1f}" for each in times[:-1]))
+        print(f"{name:<24}{times[-1]:>9.1f}{theirs:>9.1f}{rate:>9.1f}", *(f"{each:>18.1f}" for each in times[:-1]))
 
 
 def cublas(a, b, turn_a, turn_b, repeats):

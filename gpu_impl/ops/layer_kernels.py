@@ -30,6 +30,8 @@ class Tiling(NamedTuple):
     """A thread makes each × each elements."""
     step: int
     """Terms in local memory at a time: it divides a run, and `side` divides `each * step`."""
+    ahead: bool = False
+    """The next terms are loaded while these are multiplied, which pays where few groups fit the device at once."""
 
     @property
     def tile(self) -> int:
@@ -43,6 +45,8 @@ class Tiling(NamedTuple):
             "SIDE": self.side,
             "EACH": self.each,
             "STEP": self.step,
+            "PIECE": min(self.each, 4),
+            "AHEAD": int(self.ahead),
             "TILE": self.tile,
             "GROUP": self.side**2,
             "LOADS": self.each * self.step // self.side,
@@ -59,9 +63,11 @@ class _Tuning(NamedTuple):
     group: int
 
 
-_GPU = _Tuning((Tiling(16, 4, 16), Tiling(8, 4, 16), Tiling(8, 2, 16)), busy=256, group=256)
+_GPU = _Tuning(
+    (Tiling(16, 8, 8, ahead=True), Tiling(16, 4, 16), Tiling(8, 4, 16), Tiling(8, 2, 16)), busy=256, group=256
+)
 # Small, so that a checker has few idle threads to simulate and a small array still spans several groups.
-_CPU = _Tuning((Tiling(2, 4, 8),), busy=4, group=32)
+_CPU = _Tuning((Tiling(2, 8, 4),), busy=4, group=32)
 
 
 def _tuning(x: Tensor) -> _Tuning:
@@ -116,20 +122,25 @@ def product(
 ) -> Tensor:
     batches, (rows, columns), depth = math.prod(shape[:-2]), shape[-2:], a.shape[-2 if transpose_a else -1]
     runs, tuning = max(-(-depth // PRODUCT_RUN), 1), _tuning(a)
-    tiling = _tiling(tuning, batches * runs, rows, columns)
+    tiling = _tiling(tuning, batches * runs, rows, columns, deep=depth >= PRODUCT_RUN and a.dtype == np.float32)
     down, across = tiling.tiles(rows, columns)
     pieces = runs if batches * down * across < tuning.busy else 1
     out = empty(a, (pieces, *shape), a.dtype)
     sizes = batches, rows, columns, depth, PRODUCT_RUN if pieces > 1 else depth, down, across
     args = a, b, bias or a, out, *sizes, int(transpose_a), int(not transpose_b), int(bias is not None)
-    group = tiling.side**2
-    _launch("matmul.cl", "matmul", pieces * batches * down * across * group, group, out, args, tiling.defines())
+    group, defines = tiling.side**2, tiling.defines()
+    if tiling.ahead:
+        defines |= {"A_ACROSS": int(transpose_a), "B_ACROSS": int(not transpose_b)}
+    _launch("matmul.cl", "matmul", pieces * batches * down * across * group, group, out, args, defines)
     return total(out, (1, pieces, math.prod(shape)), pieces).reshape(shape)
 
 
-def _tiling(tuning: _Tuning, sheets: int, rows: int, columns: int) -> Tiling:
-    """The largest tile that keeps the device busy, and is not mostly past the edge."""
-    for tiling in tuning.tilings:
+def _tiling(tuning: _Tuning, sheets: int, rows: int, columns: int, *, deep: bool) -> Tiling:
+    """The largest tile that keeps the device busy, and is not mostly past the edge.
+
+    One that loads ahead takes all of a thread's registers in float32, and is slow to start, so it must be `deep`.
+    """
+    for tiling in (one for one in tuning.tilings if deep or not one.ahead):
         tiles = math.prod(tiling.tiles(rows, columns))
         if sheets * tiles >= tuning.busy and 2 * rows * columns > tiles * tiling.tile**2:
             return tiling
