@@ -6,6 +6,7 @@ import mpmath
 import numpy as np
 import pytest
 
+from kernelbite.conformance import assert_bit_identical
 from kernelbite.conformance.declare import checks
 from kernelbite.conformance.declare.case_run import CaseRun
 from kernelbite.conformance.suite._spectral import OPS
@@ -75,6 +76,11 @@ def test_fft_of_4096_points_keeps_float32_precision() -> None:
     z = Cases(np.float32).z(4096)
     exact = np.fft.fft(z.astype(complex))
     expect(np.linalg.norm(ops.fft(z) - exact) / np.linalg.norm(exact), 0, 1.5e-7)
+
+
+def test_fft_of_the_longest_rows_that_a_gpu_keeps_in_local_memory() -> None:
+    z = Cases(np.float32).z(2, 4096)
+    assert_bit_identical(ops.fft(z), OPS["fft"].ordered(z))
 
 
 @pytest.mark.parametrize("of", [_SINGLE, _DOUBLE], ids=["float32", "float64"])

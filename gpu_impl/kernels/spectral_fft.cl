@@ -14,13 +14,6 @@
 #define STAGES
 #endif
 
-// A large group must not run out of registers. A small one is faster without the hint.
-#if GROUP > 256
-#define FITTED BOUNDED(GROUP, 1)
-#else
-#define FITTED
-#endif
-
 FUNCTION void butterfly(Pair *a, Pair *b, Pair twiddle) {
     Pair turned = pair(b->re * twiddle.re - b->im * twiddle.im, b->re * twiddle.im + b->im * twiddle.re);
     *b = pair(a->re - turned.re, a->im - turned.im);
@@ -31,41 +24,52 @@ FUNCTION Pair scaled(Pair z, real scale) {
     return pair(z.re * scale, z.im * scale);
 }
 
-// Points 4 or 16 apart would share a bank of local memory.
+// Points a power of two apart would share a bank of local memory.
 FUNCTION int slot(int point) {
-    return point ^ ((point >> 4 & 3) * 5);
+    return point ^ ((point >> 4) * 5 & 15);
 }
 
-// Rows of 4 to 4 * GROUP points. A thread holds four, and takes them through two stages between exchanges.
-KERNEL void FITTED fft(GLOBAL const Pair *RESTRICT z, GLOBAL const Pair *RESTRICT twiddles,
-                       GLOBAL Pair *RESTRICT out, int points, int n, real scale) {
-    SHARED Pair tile[4 * GROUP];
-    const int quarter = SIZE / 4;
-    int j = LOCAL_ID & (quarter - 1), row = 4 * (LOCAL_ID - j), first = (int)GROUP_ID * 4 * GROUP + row + j;
+// A stage among a thread's own points, which are a transform in small: `width` is its span there.
+FUNCTION void own_stage(Pair *v, GLOBAL const Pair *twiddles, int width, int span) {
+    Pair next[POINTS];
+    UNROLLED for (int q = 0; q < POINTS / 2; q++) {
+        int c = q & (width - 1);
+        butterfly(&v[q], &v[q + POINTS / 2], twiddles[(width + c) * span]);
+        next[2 * q - c] = v[q];
+        next[2 * q - c + width] = v[q + POINTS / 2];
+    }
+    UNROLLED for (int q = 0; q < POINTS; q++) v[q] = next[q];
+}
+
+// Rows of POINTS to POINTS * GROUP points. A thread holds POINTS of them, and between exchanges takes them through the
+// stages that multiply the span by `radix`. That is POINTS, but the first time it is what POINTS leaves of n.
+KERNEL void fft(GLOBAL const Pair *RESTRICT z, GLOBAL const Pair *RESTRICT twiddles, GLOBAL Pair *RESTRICT out,
+                int points, int n, real scale) {
+    SHARED Pair tile[POINTS * GROUP];
+    const int part = SIZE / POINTS;
+    int j = LOCAL_ID & (part - 1), row = POINTS * (LOCAL_ID - j), first = (int)GROUP_ID * POINTS * GROUP + row + j;
+    int reached = SIZE;
+    STAGES while (reached > POINTS) reached /= POINTS;
     bool present = first < points;
-    Pair v[4];
-    UNROLLED for (int q = 0; q < 4; q++) v[q] = z[present ? first + q * quarter : q];
-    STAGES for (int span = 1; span < SIZE; span *= 4) {
-        int k = j & (span - 1);
-        butterfly(&v[0], &v[2], twiddles[span + k]);
-        butterfly(&v[1], &v[3], twiddles[span + ((j + quarter) & (span - 1))]);
-        if (span <= quarter) {
-            butterfly(&v[0], &v[1], twiddles[2 * span + k]);
-            butterfly(&v[2], &v[3], twiddles[3 * span + k]);
-            Pair third = v[1];
-            v[1] = v[2];
-            v[2] = third;
-        }
-        if (span < quarter) {
-            UNROLLED for (int q = 0; q < 4; q++) tile[slot(row + 4 * (j - k) + k + q * span)] = v[q];
+    Pair v[POINTS];
+    UNROLLED for (int q = 0; q < POINTS; q++) v[q] = z[present ? first + q * part : q];
+    STAGES for (; reached <= SIZE; reached *= POINTS) {
+        int radix = min(reached, POINTS), span = max(reached / POINTS, 1), k = j & (span - 1);
+        UNROLLED for (int width = 1; width < POINTS; width *= 2)
+            if (width < radix) own_stage(v, twiddles + k, width, span);
+        if (reached < SIZE) {
+            UNROLLED for (int q = 0; q < POINTS; q++) {
+                int c = q & (radix - 1);
+                tile[slot(row + radix * (j - k) + k + (q - c) * part + c * span)] = v[q];
+            }
             BARRIER();
-            UNROLLED for (int q = 0; q < 4; q++) v[q] = tile[slot(row + j + q * quarter)];
+            UNROLLED for (int q = 0; q < POINTS; q++) v[q] = tile[slot(row + j + q * part)];
             // Every thread must have read its points before the next exchange fills the tile again.
             BARRIER();
         }
     }
     if (!present) return;
-    UNROLLED for (int q = 0; q < 4; q++) out[first + q * quarter] = scaled(v[q], scale);
+    UNROLLED for (int q = 0; q < POINTS; q++) out[first + q * part] = scaled(v[q], scale);
 }
 
 // One stage through global memory, for any other n. A thread does one of the `count` butterflies.

@@ -28,7 +28,7 @@ Gradients = tuple[Any, ...]
 _Argument = Tensor | int | np.generic
 
 _LANES_WORTH_A_COMPILE = 16
-# Every CUDA GPU has room for this, and for its 1,024 threads. OpenCL promises less.
+# Every CUDA GPU has room for this. OpenCL promises less.
 _CUDA_TILE_BYTES = 32768
 _GPU_GROUP = 256
 # Small, so that a checker has few threads to simulate, and short rows reach both transform kernels.
@@ -63,14 +63,14 @@ def _transform(z: Any, *grad: Any, device: str | None, inverse: bool, scaled: bo
         reals = z.seen_as((z.size, 2), real_type(z))
         return on.give(_gathered(reals, _picks.stretch(2, 0, 2)), z)
     table = Tensor.of(twiddles(n, z.dtype, inverse=inverse), z.device)
-    scale, group = real_type(z).type(1 / n if scaled else 1), _group(z)
-    if z.device.language == "cuda" and n * z.dtype.itemsize <= _CUDA_TILE_BYTES:
-        group = max(group, n // 4)
-    defines = {"GROUP": group}
-    if 4 <= n <= 4 * group:
+    scale, group, points = real_type(z).type(1 / n if scaled else 1), _group(z), 4
+    if z.device.language == "cuda" and points * group < n <= _CUDA_TILE_BYTES // z.dtype.itemsize:
+        group, points = n // 16, 16
+    defines = {"GROUP": group, "POINTS": points}
+    if points <= n <= points * group:
         out = empty(z, z.shape, z.dtype)
         defines |= {"FIXED_SIZE": n} if z.device.kind == "gpu" else {}
-        _launch("spectral_fft.cl", "fft", z.size // 4, defines, z, table, out, z.size, n, scale)
+        _launch("spectral_fft.cl", "fft", z.size // points, defines, z, table, out, z.size, n, scale)
         return on.give(out)
     for span in (1 << stage for stage in range(n.bit_length() - 1)):
         out, factor = empty(z, z.shape, z.dtype), scale if 2 * span == n else real_type(z).type(1)
