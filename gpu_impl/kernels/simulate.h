@@ -53,14 +53,25 @@ FUNCTION bool coast(Backtest *test, GLOBAL const double *spans, int t) {
 #define coast(test, spans, t) false
 #endif
 
-// `quotes` is [bar][asset], followed by the spans if it COASTS. `results` is [combination][metric].
+// One of a thread's numbers goes round `length` values from `start`, and `step` neighbouring threads share each.
+typedef struct {
+    int start;
+    int length;
+    int step;
+} Cycle;
+
+// `table` is room for each thread's numbers. `quotes` is [bar][asset], followed by the spans if it COASTS. `results` is
+// [combination][metric].
 KERNEL void BOUNDED(GROUP, GROUPS)
-simulate(GLOBAL const STORED *RESTRICT rows, GLOBAL const double *table, int width, int count,
-         GLOBAL const double *RESTRICT quotes, GLOBAL const int *RESTRICT day_ends, int days, double buying,
-         double selling, double capital, double year, GLOBAL double *RESTRICT results, GLOBAL double *tapes,
-         i64 tape_length) {
+simulate(GLOBAL const STORED *RESTRICT rows, GLOBAL const double *values, GLOBAL const Cycle *cycles,
+         GLOBAL double *table, int width, int count, GLOBAL const double *RESTRICT quotes,
+         GLOBAL const int *RESTRICT day_ends, int days, double buying, double selling, double capital, double year,
+         GLOBAL double *RESTRICT results, GLOBAL double *tapes, i64 tape_length) {
     if (THREAD_ID >= count) return;
-    Inputs inputs = {table + THREAD_ID * width, rows};
+    int thread = THREAD_ID;
+    table += thread * width;
+    for (int n = 0; n < width; n++) table[n] = values[cycles[n].start + thread / cycles[n].step % cycles[n].length];
+    Inputs inputs = {table, rows};
     Costs costs = {buying, selling};
     Backtest test = {0};
     EACH_ASSET Signal_take(&inputs, &test.signals[asset]);

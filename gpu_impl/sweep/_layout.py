@@ -1,8 +1,9 @@
 """For given values of the parameters: the distinct rows, and the numbers that each thread is told."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,7 +12,7 @@ from kernelbite.gpu_impl.sweep._plan import Fill, Plan
 from kernelbite.gpu_impl.sweep.emitter import Slot
 from kernelbite.gpu_impl.sweep.placement import EXTREMES
 from kernelbite.models.constants import SHORTEST_STRETCH
-from kernelbite.strategy.job import Floats, Market
+from kernelbite.strategy.job import Floats, Kept, Market
 from kernelbite.strategy.nodes import Node, size_names, size_of
 
 STRETCH = 2
@@ -28,6 +29,14 @@ class Rows:
     """[row, number]"""
 
 
+class Threads(NamedTuple):
+    """What the simulation's threads are told. The host would be slow to make a row for each."""
+
+    values: Floats
+    cycles: NDArray[np.int32]
+    """A `Cycle` for each number."""
+
+
 class Layout:
     """The market's series are the first rows. `values` broadcast together, and end in an axis of 1 for the asset."""
 
@@ -37,13 +46,15 @@ class Layout:
         self.rows = len(market.series)
         self.fills = [self._add(fill) for fill in plan.fills]
 
-    def threads(self, shape: tuple[int, ...]) -> Floats:
-        """[combination, number] for the simulation, where `shape` is that of the combinations."""
-        numbers = self._numbers(self._plan.slots)
-        table = np.empty((*shape, self._market.assets, len(numbers)))
-        for column, number in enumerate(numbers):
-            table[..., column] = number
-        return table.reshape(-1, self._market.assets * len(numbers))
+    def threads(self, shape: tuple[int, ...], chosen: Kept = None) -> Threads:
+        """`shape` is that of the combinations, of which those `chosen` are simulated."""
+        assets = self._market.assets
+        spread = [np.broadcast_to(number, (*shape, assets)) for number in self._numbers(self._plan.slots)]
+        columns = [number[..., asset] for asset in range(assets) for number in spread]
+        values, steps = zip(*(_cycle(one) if chosen is None else (one[chosen], 1) for one in columns), strict=True)
+        lengths = np.array(list(map(len, values)))
+        cycles = np.stack([np.cumsum(lengths) - lengths, lengths, steps], axis=1).astype(np.int32)
+        return Threads(np.concatenate(values, dtype=np.float64), cycles)
 
     def _add(self, fill: Fill) -> Rows:
         """A row's key is the fill's structure and the bits of all that it is told: parameters, and earlier rows."""
@@ -87,6 +98,14 @@ class Layout:
             divisor = np.clip(size - size_of(node.sizes[1], self._values), 0, length)
             length = np.where(divisor > 0, length, bars + 1)
         return [length, np.maximum(length, SHORTEST_STRETCH), divisor]
+
+
+def _cycle(column: NDArray[Any]) -> tuple[NDArray[Any], int]:
+    """The values that a broadcast array goes round and round, and how many neighbours share each."""
+    varying = [axis for axis, size in enumerate(column.shape) if size > 1 and column.strides[axis]]
+    first, stop = (varying[0], varying[-1] + 1) if varying else (0, 0)
+    once = tuple(slice(None if first <= axis < stop else 1) for axis in range(column.ndim))
+    return np.ravel(column[once]), math.prod(column.shape[stop:])
 
 
 def _distinct(keys: NDArray[np.int64]) -> tuple[NDArray[np.intp], NDArray[np.intp]]:

@@ -12,9 +12,9 @@ from kernelbite.devices.device import Device, Launch, Memory
 from kernelbite.devices.guards import input_memory, output_memory
 from kernelbite.devices.source import Source
 from kernelbite.gpu_impl.sweep import programs, quotes
-from kernelbite.gpu_impl.sweep._layout import STRETCH, Layout, Rows
+from kernelbite.gpu_impl.sweep._layout import STRETCH, Layout, Rows, Threads
 from kernelbite.gpu_impl.sweep.placement import HOISTABLE, SERIAL
-from kernelbite.strategy.job import Floats, Job
+from kernelbite.strategy.job import METRICS, Floats, Job
 
 _CPU_GROUP = 4
 
@@ -63,17 +63,20 @@ class Stages:
         with self._timed(some.fill.kernel, source, count, count * bars * self._stored.itemsize):
             self._launch(source, some.fill.kernel, count * per_row, group, args)
 
-    def simulate(self, rows: Memory, table: Floats, delay: int, results: Floats, tapes: Floats | None = None) -> None:
+    def simulate(
+        self, rows: Memory, threads: Threads, delay: int, results: Floats, tapes: Floats | None = None
+    ) -> None:
         """Stage 3, into the C-contiguous `results` and `tapes`."""
         device, market, rules = self._device, self._job.market, self._job.rules
-        count, width = table.shape
+        count, width = results.size // len(METRICS), len(threads.cycles)
         day_ends = np.maximum(market.day_ends - delay, 0).astype(np.int32)
         quoted = quotes.with_spans(self._quotes[delay:, 0], day_ends) if self._coasts else self._quotes[delay:]
         out = output_memory(device, results.nbytes, 8)
         tape = output_memory(device, 0 if tapes is None else tapes.nbytes, 8)
         buying, selling = (1 + rules.slippage) * (1 + rules.fee), (1 - rules.slippage) * (1 - rules.fee)
         args = (
-            *(rows, input_memory(device, table), np.int32(width), np.int32(count)),
+            *(rows, input_memory(device, threads.values), input_memory(device, threads.cycles)),
+            *(output_memory(device, 8 * count * width, 8), np.int32(width), np.int32(count)),
             *(input_memory(device, quoted), input_memory(device, day_ends), np.int32(len(day_ends))),
             *map(np.float64, (buying, selling, rules.capital, rules.days_per_year)),
             *(out, tape, np.int64(tape.nbytes // (8 * count))),

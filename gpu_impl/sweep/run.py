@@ -61,14 +61,14 @@ def sweep(
             continue
         axes = np.ix_(*(grid[name][axis] for name, axis in zip(names, places, strict=True)), np.zeros(1))
         layout = Layout(slicer.plan, job.market, dict(zip(names, axes, strict=False)))
-        rows, threads = stages.fill(layout), layout.threads(part.shape[:-1])
-        if count < len(threads):
+        rows = stages.fill(layout)
+        if count < chosen.size:
             landing = np.empty((count, len(METRICS)))
-            stages.simulate(rows, threads[chosen.ravel()], _delay(job), landing)
+            stages.simulate(rows, layout.threads(chosen.shape, chosen), _delay(job), landing)
             part[chosen] = landing
         else:
             landing = part if part.flags.c_contiguous else np.empty(part.shape)
-            stages.simulate(rows, threads, _delay(job), landing)
+            stages.simulate(rows, layout.threads(chosen.shape), _delay(job), landing)
             if landing is not part:
                 part[...] = landing
         del rows  # before the next slice's are allocated
@@ -92,15 +92,15 @@ def trace(
     slicer, stages = _prepare(device, job, [job.target, *watched], dict.fromkeys(values, 1), policy, None, traced=True)
     layout, width = Layout(slicer.plan, job.market, values), assets * len(watched) + assets + 1
     _check_room(8 * bars * (layout.rows + count * width), slicer.guard, "the trace")
-    rows, table = stages.fill(layout), layout.threads((count,))
+    rows, threads = stages.fill(layout), layout.threads((count,))
     metrics, tapes = np.empty((count, len(METRICS))), np.empty((count, bars - delay, width))
-    stages.simulate(rows, table, delay, metrics, tapes)
+    stages.simulate(rows, threads, delay, metrics, tapes)
     account = np.zeros((count, assets + 1, bars))
     account[:, assets] = job.rules.capital
     account[:, :, delay:] = tapes[:, :, -assets - 1 :].transpose(0, 2, 1)
     if delay:  # a delayed backtest never looks at the last bars' signals
         tapes = np.empty((count, bars, width))
-        stages.simulate(rows, table, 0, np.empty_like(metrics), tapes)
+        stages.simulate(rows, threads, 0, np.empty_like(metrics), tapes)
     nodes = tapes[:, :, : -assets - 1].reshape(count, bars, assets, len(watched)).transpose(0, 3, 2, 1)
     return Trace(nodes, account[:, :assets], account[:, assets], metrics)
 
