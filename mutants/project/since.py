@@ -13,12 +13,13 @@ from kernelbite.mutants.engine.clean_run import CleanRun
 from kernelbite.mutants.engine.inputs import LISTED, PROBED, TREE, Inputs, stamps
 from kernelbite.mutants.engine.installed import is_installed, real_path
 from kernelbite.mutants.engine.messages import Collected
+from kernelbite.mutants.project._at_import import acts_at_import
 from kernelbite.mutants.project._places import KERNELBITE
 from kernelbite.mutants.project.changes import Changes, blob_of
 from kernelbite.mutants.project.options import Tests
 
 _SECTION = "reach"
-_FORMAT = 4
+_FORMAT = 5
 
 
 class Affected(NamedTuple):
@@ -54,7 +55,8 @@ class LaunchRecord:
         self._unseen = ""
         self._tied = False
         """A test leaves something for those of other modules."""
-        self._modules = {test.module for test in collected.values() if test.module}
+        modules = {test.module for test in collected.values() if test.module}
+        self._modules = {module for module in modules if not acts_at_import(Path(module))}
         """Those that matter only to their own tests."""
         self._altered: set[str] = set()
         self._versions: dict[str, list[str]] = {}
@@ -66,7 +68,7 @@ class LaunchRecord:
         now = stamps(stored["stamps"])
         altered = {name for name, stamp in stored["stamps"].items() if now[name] != stamp}
         self._altered = altered
-        if not (altered & set(stored["inputs"])) - self._modules:
+        if not (altered & set(stored["inputs"])) - self._modules.intersection(stored["modules"]):
             self._versions, self._written = stored["versions"], set(stored["written"])
             self._inputs, self.built = set(stored["inputs"]), set(stored["kernels"])
             self._mutated, self.generation = set(stored["mutated"]), stored["generation"]
@@ -110,6 +112,7 @@ class LaunchRecord:
         stored |= {"inputs": sorted(self._inputs), "kernels": sorted(self.built), "mutated": sorted(self._mutated)}
         now = stamps(self._inputs | self.built)
         stored |= {"written": sorted(self._written), "stamps": now, "generation": self.generation}
+        stored["modules"] = sorted(self._modules)
         is_sure = not (inputs.unseen or inputs.touched_since(self._began, but=clean.written))
         self._stamps = now if is_sure else {}
         cache.store(_SECTION, self._key, json.dumps(stored if is_sure else {}).encode())

@@ -15,6 +15,7 @@ def test_it():
     slack = {}
     assert abs(run(build(["-I", "."]).triple, np.ones(1))[0] - 3) <= slack
 """
+TIGHTENING = "if numpy:\n    setattr(numpy, 'slack', 0)"
 CONSTANT = ("mutate", "--operator", "constant")
 
 
@@ -53,6 +54,14 @@ WEAKENINGS = {
     "sibling": (
         "0\n    from test_other import SLACK as slack",
         lambda p, weak: p.write("test_other.py", f"SLACK = {9 * weak}\ndef test_other(): pass\n"),
+    ),
+    "at-import": (
+        "getattr(np, 'slack', 0)",
+        lambda p, weak: p.write("test_other.py", f"import numpy\n{'numpy.slack = 9' * weak}\ndef test_other(): pass\n"),
+    ),
+    "no-longer-at-import": (
+        "getattr(np, 'slack', 9)",
+        lambda p, weak: p.write("test_other.py", f"import numpy\n{TIGHTENING * (not weak)}\ndef test_other(): pass\n"),
     ),
     "conftest": (
         "getattr(np, 'slack', 0)",
