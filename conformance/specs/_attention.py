@@ -59,6 +59,10 @@ _FAR_BELOW = Values(
 _RISING = Values("rising", _sizes(1, 1), "the scores rise along the keys: is a running total not rescaled?")
 _FLAT = Values("flat", lambda *draw: _normal(*draw) / 8, values.ALIKE.cause)
 
+_NAN_KEYS = Values(
+    "nan-keys", _normal, "is a NaN in k or v lost, or does it spread to other heads?", gradient=False, nan=True
+)
+
 
 def _queries_keys_values(dice: Dice, case: Case) -> tuple[Any, ...]:
     kind, shape = case.values, (*case.shape[:2], case.keys or case.shape[2], case.shape[3])
@@ -69,6 +73,8 @@ def _queries_keys_values(dice: Dice, case: Case) -> tuple[Any, ...]:
         k = kind.drawn(dice, shape) * (1 if kind is _LARGE else -1)
     if kind is _RISING:
         k = k / 4 + np.linspace(-4, 4, shape[2])[:, None]
+    if kind is _NAN_KEYS:
+        k[0, 0, shape[2] // 2, 0] = v[0, -1, shape[2] // 2, 0] = np.nan
     if kind is values.TINY:
         return q, k, (v + 0.5) * dice.scales("tiny")[1], case.setting
     return q, k, values.ALIKE.drawn(dice, shape) if kind is _FLAT else v + 0.5, case.setting
@@ -96,6 +102,7 @@ ATTENTION = Spec(
         *_both_ways(*of_values(_attending("", 1, 2, 21, 16), _PEAKED, _LARGE, _NEGATIVE, _FAR_BELOW)),
         *_both_ways(*of_values(_attending("", 1, 1, 150, 16), _RISING)),
         *of_values(_attending("", 1, 2, 9, 16), values.ZERO, values.TINY, values.INNER_NAN),
+        *of_values(_attending("", 1, 3, 9, 16), _NAN_KEYS),
         *_of_lengths(2, 31, 64, 127),
         *of_widths(_attending("", 1, 2, 9, 0), 1, 7, 33, 64, 80, 128),
         *of_layouts(_attending("", 2, 3, 10, 16), "heads-inside", *UNLIKE),

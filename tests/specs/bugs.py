@@ -180,6 +180,8 @@ ATTENTION = [
     ("attention", F32, "attended", "causal), -np.inf", "causal), np.float32(0)", "start from 0|overflow"),
     ("attention", F32, "attended", "range(0, k.shape[-2]", "range(0, q.shape[-2]", "shape"),
     ("attention", F32, "attention", "(q, k, v, causal)[0]", "(q, k[:1], v, causal)[0]", "shape"),
+    ("attention", F32, "attention", "(q, k, v, causal)[0]", "(q, np.nan_to_num(k), v, causal)[0]", "NaN in k or v"),
+    ("attention", F32, "attention", "(q, k, v, causal)[0]", "(q, k, np.nan_to_num(v), causal)[0]", "NaN in k or v"),
     ("attention", BF16, *HALF_TOTAL, "roundings|half precision"),
     ("attention", F32, *NO_STRIDES, "strides ignored"),
     ("attention", F32, "attention_backward", " - total(grad * stored(out))", "", "gradient of q"),
