@@ -9,6 +9,7 @@ import sys
 import traceback
 from collections.abc import Callable, Sequence
 from pathlib import Path
+from types import FrameType
 from typing import Any, NoReturn
 
 from kernelbite.core.errors import CompileError
@@ -18,7 +19,7 @@ from kernelbite.devices.faults import KernelFault
 from kernelbite.devices.source import Source
 from kernelbite.mutants.engine.clock import Clock
 from kernelbite.mutants.engine.messages import Scope, Setup
-from kernelbite.mutants.hosts import foreign
+from kernelbite.mutants.hosts import events, foreign
 from kernelbite.mutants.hosts.hooks import Hooks
 from kernelbite.mutants.hosts.programs import Programs
 from kernelbite.mutants.safety.screen import NoChecker, Screen, checker_for
@@ -42,14 +43,14 @@ class Screening:
         self.finding = ""
         """The first, which a test may have swallowed."""
         Hooks(self._programs, self).install()
-        sys.addaudithook(self._note_a_command)
+        events.listen(_COMMANDS, self._note_a_command)
         when_imported("multiprocessing.spawn", self._note_spawns)
 
-    def _note_a_command(self, event: str, arguments: tuple[object, ...]) -> None:
+    def _note_a_command(self, caller: FrameType | None, event: str, arguments: tuple[object, ...]) -> None:
         """A fork keeps the hooks, and a new Python has none."""
-        if event not in _COMMANDS or not _PYTHON.search(str(arguments[:2])):
+        if not _PYTHON.search(str(arguments[:2])):
             return
-        for frame, _ in traceback.walk_stack(sys._getframe(1)):
+        for frame, _ in traceback.walk_stack(caller):
             if str(frame.f_globals.get("__name__")).startswith(_LAUNCH_NOTHING):
                 return
             if any(map(Path(frame.f_code.co_filename).is_relative_to, self._copied)):

@@ -60,9 +60,9 @@ class Target:
 class Kept:
     """The clean runs of some tests, from an earlier command."""
 
-    runs: dict[str, CleanTest] = field(default_factory=dict)
-    programs: dict[str, Program] = field(default_factory=dict)
-    observations: Observations = field(default_factory=Observations)
+    runs: dict[str, CleanTest]
+    programs: dict[str, Program]
+    observations: Observations
 
 
 @dataclass
