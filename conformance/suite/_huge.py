@@ -94,7 +94,8 @@ class Huge:
             return [dataclasses.replace(whole, threads=(kept,), args=args)]
         source, kernel = _with_callers(whole.source), _caller_of(whole.kernel)
         # One group at a time: on PoCL, all groups share the local arrays of a kernel that another calls.
-        firsts = range(threads - kept, threads, group)
+        # The last goes first, so that it does not hide what another writes past its own rows.
+        firsts = reversed(range(threads - kept, threads, group))
         offsets = [tuple(first // _DIGIT**axis % _DIGIT for axis in range(3)) for first in firsts]
         return [Launch(source, kernel, (group, 1, 1), (group, 1, 1), (*args, *absent), offset) for offset in offsets]
 
