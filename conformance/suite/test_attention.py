@@ -44,11 +44,11 @@ def test_complex_linear_backward_conjugates() -> None:
 
 @pytest.mark.bites("linear-sums-one-too-many")
 def test_complex_linear_sums_only_its_own_row() -> None:
-    x, weight, bias = (_SINGLE.complexes(values) for values in ([[1, 2], [3, 4]], [[1, 1], [1, 1]], [10, 10]))
+    x, weight, bias = (_SINGLE.complexes(values) for values in ([[1, 2, 3], [4, 5, 6]], [[1, 1, 1]] * 2, [10, 10]))
     with watching_memory() as findings:
         y = ops.complex_linear(x, weight, bias)
     assert not findings
-    expect(y[0], [13, 13])
+    expect(y[0], [16, 16])
 
 
 def test_deconcat_undoes_concat() -> None:

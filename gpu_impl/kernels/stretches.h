@@ -46,6 +46,10 @@ FUNCTION double read_bar(GLOBAL const double *x, Stretch stretch, int t) {
     return t >= -stretch.before && t < stretch.length ? x[stretch.origin + t] : MISSING;
 }
 
+FUNCTION void write_bar(GLOBAL double *out, Stretch stretch, int t, DRAFT draft, int window) {
+    out[stretch.origin + t] = FINISH(draft, window);
+}
+
 #if STRETCHES == 1
 
 // A CPU only pays for a tile, so a group of one thread has none.
@@ -56,7 +60,7 @@ FUNCTION void fold_stretches(FOLD *fold, LOCAL Cell (*tile)[PITCH], LOCAL Stretc
     for (int t = -own.before; t < 0; t++) SLIDE(fold, start[t], NOTHING);
     for (int t = 0; t < own.length; t++) {
         SLIDE(fold, start[t], read_bar(x, own, t - window));
-        out[own.origin + t] = FINISH(MAKE_DRAFT(fold, start + t, window), window);
+        write_bar(out, own, t, MAKE_DRAFT(fold, start + t, window), window);
     }
 }
 
@@ -108,7 +112,7 @@ FUNCTION void fold_stretches(FOLD *fold, LOCAL Cell (*tile)[PITCH], LOCAL Stretc
 #pragma unroll UNROLL
         for (int turn = 0; turn < TURNS; turn++) {
             Stretch own = stretches[slot + turn];
-            if (t < own.length) out[own.origin + t] = FINISH(tile[slot + turn][column].draft, window);
+            if (t < own.length) write_bar(out, own, t, tile[slot + turn][column].draft, window);
         }
     }
 }
