@@ -17,7 +17,7 @@ typedef struct {
 FUNCTION RsiDraft rsi_step(Rsi *fold, double now, double before, int period) {
     bool present = isfinite(0.0 * now + before);  // as two tests, PoCL takes twice as long over a bar
     double change = present ? now - before : 0.0, decay = (period - 1.0) / period;
-    double kept = present & (fold->changes >= period) ? decay : 1.0;
+    double kept = (present & (fold->changes >= period)) ? decay : 1.0;
     double rise = fmax(change, 0.0);
     fold->changes += present;
     fold->gain = fold->gain * kept + rise;
@@ -26,7 +26,7 @@ FUNCTION RsiDraft rsi_step(Rsi *fold, double now, double before, int period) {
     double both = fold->gain + fold->loss, if_flat = period > 1 ? fold->latest.both : 0.0;
     fold->latest.gain = change != 0.0 ? fold->gain : fold->latest.gain;
     fold->latest.both = change != 0.0 ? both : if_flat;
-    RsiDraft draft = {fold->latest.gain, present & (fold->changes >= period) ? fold->latest.both : MISSING};
+    RsiDraft draft = {fold->latest.gain, (present & (fold->changes >= period)) ? fold->latest.both : MISSING};
     return draft;
 }
 
