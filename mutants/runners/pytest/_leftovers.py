@@ -187,10 +187,12 @@ def _real(file: str) -> str:
 
 
 def _imported_by(module: ModuleType) -> list[str]:
+    """An extension's file is no text, and may take hundreds of megabytes."""
+    path = Path(str(module.__file__))
     try:
-        text = Path(str(module.__file__)).read_text(errors="replace")
+        text = path.read_text(errors="replace") if path.suffix == ".py" else ""
     except OSError:
         return []
     return [
-        word for line in re.findall(r"^\s*(?:from|import) .*", text, re.MULTILINE) for word in re.split(r"\W", line)
+        word for line in re.findall(r"^[ \t]*(?:from|import) .*", text, re.MULTILINE) for word in re.split(r"\W", line)
     ]
