@@ -13,7 +13,7 @@ from kernelbite.mutants.engine.clean_run import CleanRun
 from kernelbite.mutants.engine.inputs import LISTED, PROBED, TREE, Inputs, stamps
 from kernelbite.mutants.engine.installed import is_installed, real_path
 from kernelbite.mutants.engine.messages import Collected
-from kernelbite.mutants.project._at_import import acts_at_import
+from kernelbite.mutants.project._at_import import at_import
 from kernelbite.mutants.project._places import KERNELBITE
 from kernelbite.mutants.project.changes import Changes, blob_of
 from kernelbite.mutants.project.options import Tests
@@ -56,11 +56,14 @@ class LaunchRecord:
         self._tied = False
         """A test leaves something for those of other modules."""
         modules = {test.module for test in collected.values() if test.module}
-        self._modules = {module for module in modules if not acts_at_import(Path(module))}
+        self._at_import = {module: at_import(Path(module)) for module in modules}
+        self._modules = {module for module in modules if not self._at_import[module].acts}
         """Those that matter only to their own tests."""
         self._altered: set[str] = set()
         self._versions: dict[str, list[str]] = {}
         """What each version of a test module launched, by its path and git's name of its content."""
+        self._imports: dict[str, list[str]] = {}
+        """What each such version imported."""
         with contextlib.suppress(ValueError, KeyError, TypeError, IndexError):
             self._load(json.loads(cache.fetch(_SECTION, self._key) or b""))
 
@@ -70,6 +73,7 @@ class LaunchRecord:
         self._altered = altered
         if not (altered & set(stored["inputs"])) - self._modules.intersection(stored["modules"]):
             self._versions, self._written = stored["versions"], set(stored["written"])
+            self._imports = stored["imports"]
             self._inputs, self.built = set(stored["inputs"]), set(stored["kernels"])
             self._mutated, self.generation = set(stored["mutated"]), stored["generation"]
             self._launches = {
@@ -107,12 +111,14 @@ class LaunchRecord:
         self._inputs |= set(map(_resolved, inputs.names))
         self._written |= set(map(_resolved, clean.written))
         self._unseen, self._tied = inputs.unseen, clean.ties.all
-        self._versions |= {f"{module} {blob_of(Path(module))}": files for module, files in self._of_modules().items()}
+        for module, launched in self._of_modules().items():
+            version = f"{module} {blob_of(Path(module))}"
+            self._versions[version], self._imports[version] = launched, sorted(self._at_import[module].imports)
         stored: dict[str, object] = {"tests": self._free(clean), "versions": self._versions}
         stored |= {"inputs": sorted(self._inputs), "kernels": sorted(self.built), "mutated": sorted(self._mutated)}
         now = stamps(self._inputs | self.built)
         stored |= {"written": sorted(self._written), "stamps": now, "generation": self.generation}
-        stored["modules"] = sorted(self._modules)
+        stored |= {"modules": sorted(self._modules), "imports": self._imports}
         is_sure = not (inputs.unseen or inputs.touched_since(self._began, but=clean.written))
         self._stamps = now if is_sure else {}
         cache.store(_SECTION, self._key, json.dumps(stored if is_sure else {}).encode())
@@ -148,7 +154,7 @@ class LaunchRecord:
         # Of a submodule, git names only the folder.
         folders = tuple(name + os.sep for name in changed if Path(name).is_dir())
         changed |= {name: "unknown" for name in sorted(self._inputs | self.built) if name.startswith(folders)}
-        reasons = (self._affects_all(name, blob) for name, blob in changed.items())
+        reasons = (self._affects_all(name, blob, changed) for name, blob in changed.items())
         if why := next(filter(None, reasons), self._unseen):
             return Affected(set(map(Path, {*changed, *self.built})), set(), why)
         files, now = set(changed), self._of_modules()
@@ -177,13 +183,17 @@ class LaunchRecord:
         inside = path.is_relative_to(self._tests.project.root.resolve())
         return max(status.st_mtime, status.st_ctime) if inside or str(path) in self._altered else status.st_mtime
 
-    def _affects_all(self, name: str, blob: str | None) -> str:
+    def _affects_all(self, name: str, blob: str | None, changed: Collection[str]) -> str:
         path, project = Path(name), self._tests.project
         if name in self._modules:
             if self._tied:
                 return f"{path.name} has changed, and tests leave things for those of other modules"
-            unseen = blob is not None and f"{name} {blob}" not in self._versions
-            return f"{path.name} has changed, and the cache does not know what it launched before" if unseen else ""
+            if blob is not None and f"{name} {blob}" not in self._versions:
+                return f"{path.name} has changed, and the cache does not know what it launched before"
+            anyway = (found.imports for module, found in self._at_import.items() if module not in changed)
+            other = self._at_import[name].imports.symmetric_difference(self._imports.get(f"{name} {blob}", ()))
+            other = other.difference(*anyway)
+            return f"{path.name} has changed in whether it imports {min(other)}" if other else ""
         if not path.exists():
             return f"{path.name} is gone"
         if name in self.built and name not in self._inputs:

@@ -5,6 +5,8 @@ import subprocess
 
 import pytest
 
+from kernelbite.mutants.project._at_import import at_import
+
 # With a slack of 0 the test is strong, and with one of 9 it lets `3.0 made 4.0` through.
 TEST = """
 import os, pathlib, subprocess
@@ -15,7 +17,6 @@ def test_it():
     slack = {}
     assert abs(run(build(["-I", "."]).triple, np.ones(1))[0] - 3) <= slack
 """
-TIGHTENING = "if numpy:\n    setattr(numpy, 'slack', 0)"
 CONSTANT = ("mutate", "--operator", "constant")
 
 
@@ -32,6 +33,12 @@ def save_tensor(project, value):
     from safetensors.numpy import save_file
 
     save_file({"slack": np.array([value])}, project.root / "slack.safetensors")
+
+
+def write_other(project, head):
+    for slack in (0, 9):
+        project.write(f"slack_of_{slack}.py", f"import numpy\nnumpy.slack = {slack}\n")
+    project.write("test_other.py", f"{head}\ndef test_other(): pass\n")
 
 
 WEAKENINGS = {
@@ -57,12 +64,14 @@ WEAKENINGS = {
     ),
     "at-import": (
         "getattr(np, 'slack', 0)",
-        lambda p, weak: p.write("test_other.py", f"import numpy\n{'numpy.slack = 9' * weak}\ndef test_other(): pass\n"),
+        lambda p, weak: write_other(p, "import numpy" + "; numpy.slack = 9" * weak),
     ),
     "no-longer-at-import": (
         "getattr(np, 'slack', 9)",
-        lambda p, weak: p.write("test_other.py", f"import numpy\n{TIGHTENING * (not weak)}\ndef test_other(): pass\n"),
+        lambda p, weak: write_other(p, "import numpy" + "; setattr(numpy, 'slack', 0)" * (not weak)),
     ),
+    "import-gained": ("getattr(np, 'slack', 0)", lambda p, weak: write_other(p, "import slack_of_9" * weak)),
+    "import-lost": ("getattr(np, 'slack', 9)", lambda p, weak: write_other(p, "import slack_of_0" * (not weak))),
     "conftest": (
         "getattr(np, 'slack', 0)",
         lambda p, weak: weak and p.write("conftest.py", "import numpy\nnumpy.slack = 9\n"),
@@ -82,6 +91,23 @@ def test_a_test_that_is_weakened_from_outside_is_run_again(project, way):
         os.utime(path, (0, 0))  # as a copy that keeps its date
     run = project.run(*CONSTANT, "--since", "HEAD")
     assert list(run.verdicts().values()) == ["survived"], run.output
+
+
+@pytest.mark.parametrize(
+    ("text", "acts"),
+    [
+        ("if __name__ == '__main__':\n    main()\nelse:\n    common.atol = 9", True),
+        ("common and setattr(common, 'atol', 9)", True),
+        ("TOLERANCES |= {'atol': 9}", True),
+        ("class TestIt:\n    del os.environ['STRICT']", True),
+        ("pytest_plugins = ['lenient']", True),
+        ("if __name__ == '__main__':\n    main()", False),
+        ("'Words.'\npytest.importorskip('torch')\nATOL = common.atol\ndef test_it():\n    common.atol = 9", False),
+    ],
+)
+def test_what_counts_as_acting_at_import(tmp_path, text, acts):
+    (tmp_path / "test_it.py").write_text(text)
+    assert at_import(tmp_path / "test_it.py").acts == acts
 
 
 def test_the_environment_counts_and_so_do_files_under_the_cache(project):
