@@ -5,10 +5,10 @@ import os
 import site
 import sysconfig
 
-_FOLDERS = tuple(
-    os.path.realpath(folder) + os.sep
-    for folder in (*site.getsitepackages(), site.getusersitepackages(), sysconfig.get_path("stdlib"))
-)
+_STDLIB = sysconfig.get_path("stdlib")
+# Debian's sitecustomize is a link into /etc.
+_PLACES = *site.getsitepackages(), site.getusersitepackages(), _STDLIB, f"{_STDLIB}{os.sep}sitecustomize.py"
+_FOLDERS = tuple(os.path.realpath(place) + os.sep for place in _PLACES)
 
 
 def is_installed(path: str | os.PathLike[str]) -> bool:
