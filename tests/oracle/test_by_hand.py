@@ -157,7 +157,7 @@ def test_the_copy_of_a_package_elsewhere_is_the_one_loaded(project, installed, t
 
 def test_our_own_kernels_are_edited_in_a_copy(tmp_path):
     text = (KERNELS / "ema.h").read_text()
-    killed = claim(text, KILLED, "+=", "-=", "gpu_impl/kernels/ema.h")
+    killed = claim(text, KILLED, "average + ", "average - ", "gpu_impl/kernels/ema.h")
     report = Report("", [killed], [], {"gpu_impl/kernels/ema.h": text})
     (check,) = by_hand(tmp_path, "opencl", report, keyword="TestEma and test_error", jobs=1).checks
     assert check.result.value == "agreed" and "TestEma" in check.by_hand, check.by_hand
