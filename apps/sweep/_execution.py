@@ -34,13 +34,20 @@ class Swept(NamedTuple):
 
 
 def sweep_here(
-    job: Job, grid: Grid, kept: Kept, device: str | None, guard: int | None, strict: bool, advance: Advance
+    job: Job,
+    grid: Grid,
+    kept: Kept,
+    device: str | None,
+    guard: int | None,
+    strict: bool,
+    advance: Advance,
+    meanwhile: Callable[[], object] = lambda: None,
 ) -> Swept:
     fallback = None
     if device != REFERENCE:
         chosen = get_device(device)
         try:
-            metrics, probe = run.sweep(chosen, job, grid, advance, guard=guard, kept=kept)
+            metrics, probe = run.sweep(chosen, job, grid, advance, guard=guard, kept=kept, meanwhile=meanwhile)
             return Swept(metrics, str(chosen), None, probe)
         except Unsupported as obstacle:
             fallback = str(obstacle)

@@ -1,5 +1,6 @@
 """`sweep`, `trace` and `trades`."""
 
+import functools
 import math
 import numbers
 import warnings
@@ -101,14 +102,15 @@ def sweep(
 
     advance(0)
     columns: dict[str, Any] = {}
+    parameters = functools.cache(functools.partial(grids.columns_of, axes, kept))
     for prefix, _, job in periods:
         if scheduler is None:
-            swept = sweep_here(job, axes, kept, device, guard, strict, advance)
+            swept = sweep_here(job, axes, kept, device, guard, strict, advance, meanwhile=parameters)
         else:
             swept = sweep_on_cluster(scheduler, job, axes, kept, device, guard, strict, advance)
         columns |= zip((prefix + name for name in METRICS), swept.metrics.T, strict=True)
         columns[f"{prefix}trades"] = columns[f"{prefix}trades"].astype(np.int64)
-    table = pd.DataFrame(grids.columns_of(axes, kept) | columns, copy=False)
+    table = pd.DataFrame(parameters() | columns, copy=False)
     # The last period has every bar, so it falls back whenever the first does.
     table.attrs = {"device": swept.device, "precision": precision, "fallback": swept.fallback}
     years = [(period.bars, period.job.rules.days_per_year) for period in periods]

@@ -1,4 +1,4 @@
-"""A batch of bars in which nothing happens is settled in one step. A CPU does so, and here every device is made to."""
+"""A batch of bars in which nothing happens is settled in one step. A GPU does so in large sweeps, and here always."""
 
 import functools
 from typing import Any

@@ -91,6 +91,7 @@ _GREEDY = functools.reduce(operator.add, [(col("close") * n).zscore(param("windo
 # The strategy, its assets, where its folds go, and the registers that a thread of the simulation may have.
 BUDGETS: dict[str, tuple[Expr, int, Policy, int]] = {
     "hoisted": (pinned.HASHRATE, 1, "auto", 96),
+    "coasting": (pinned.HASHRATE, 1, "auto", 80),
     "in-thread": (pinned.HASHRATE, 1, "thread", 96),
     "two-assets": (pinned.PORTFOLIO, 2, "thread", 168),
     "too-many-folds": (_GREEDY, 4, "auto", 168),
@@ -111,7 +112,8 @@ def compiler() -> None:
 def test_register_budget(case: str) -> None:
     target, assets, policy, budget = BUDGETS[case]
     root = node_of(target)
-    _, source = run.choose_plan(_HOPPER, [root], dict.fromkeys(sorted(root.parameters), 9), assets, policy, False)
+    gpu = _HOPPER._replace(may_coast=case == "coasting")
+    _, source = run.choose_plan(gpu, [root], dict.fromkeys(sorted(root.parameters), 9), assets, policy, False)
     used: dict[str, Any] = nvrtc.resources(source, "sm_90") | nvrtc.resources(programs.hoist_source(_HOPPER), "sm_90")
     assert {"simulate", "hoist_fill"} <= used.keys()
     for kernel, resources in used.items():

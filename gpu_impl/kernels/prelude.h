@@ -10,6 +10,7 @@ typedef unsigned long long u64;
 #define SHARED __shared__
 #define BOUNDED(threads, groups) __launch_bounds__(threads, groups)
 #define RESTRICT __restrict__
+#define RARELY(condition) __builtin_expect(condition, 0)
 #define BARRIER() __syncthreads()
 #define THREAD_ID ((i64)blockIdx.x * blockDim.x + threadIdx.x)
 #define GROUP_ID ((i64)blockIdx.x)
@@ -34,6 +35,7 @@ typedef unsigned long u64;
 #define SHARED __local
 #define BOUNDED(threads, groups)
 #define RESTRICT restrict  // for a kernel's own parameters: Oclgrind cannot run it on an inlined function's
+#define RARELY(condition) (condition)
 #define BARRIER() barrier(CLK_LOCAL_MEM_FENCE)
 #define THREAD_ID ((i64)get_global_id(0))
 #define GROUP_ID ((i64)get_group_id(0))

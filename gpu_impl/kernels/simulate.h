@@ -33,24 +33,30 @@ typedef struct {
     double last;
 } Span;
 
-// Settles the batch from t in one step, if it holds no trade, no ruin and no new peak. The equity of one asset, roundings
-// and all, is monotonic in its close, so its extremes in the batch are those at the ends of the span, bit for bit.
-FUNCTION bool coast(Backtest *test, GLOBAL const double *spans, int t) {
+// A batch with no trade, no ruin and no new peak is settled in one step. The equity of one asset, roundings and all, is
+// monotonic in its close, so its extremes in the batch are those at the ends of the span, bit for bit.
+FUNCTION void coast(Backtest *test, GLOBAL const double *quotes, GLOBAL const double *spans, int t, Costs costs) {
+    Span span = ((GLOBAL const Span *)spans)[t / BATCH];
+    double wanted[BATCH];
     bool due = test->account.waiting;
     UNROLLED for (int bar = 0; bar < BATCH; bar++) {
-        due |= differs(Signal_at(test->signals, t + bar, &test->tape), test->account.positions->target);
+        wanted[bar] = Signal_at(test->signals, t + bar, &test->tape);
+        due |= differs(wanted[bar], test->account.positions->target);
     }
-    if (due) return false;
-    Span span = ((GLOBAL const Span *)spans)[t / BATCH];
     double one = worth(&test->account, &span.least), other = worth(&test->account, &span.greatest);
-    double low = one < other ? one : other, high = one > other ? one : other;
-    if (!(low > 0.0 && high <= test->drawdown.peak)) return false;
-    test->drawdown.trough = low < test->drawdown.trough ? low : test->drawdown.trough;
-    test->equity = worth(&test->account, &span.last);
-    return true;
+    double low = one < other ? one : other;
+    if (!due & (low > 0.0) & (one <= test->drawdown.peak) & (other <= test->drawdown.peak)) {
+        test->drawdown.trough = low < test->drawdown.trough ? low : test->drawdown.trough;
+        test->equity = worth(&test->account, &span.last);
+    } else {
+        UNROLLED for (int bar = 0; bar < BATCH; bar++) {
+            double quote = quotes[t + bar];
+            test->equity = settle(&test->account, &test->drawdown, wanted + bar, &quote, costs);
+        }
+    }
 }
 #else
-#define coast(test, spans, t) false
+#define coast(test, quotes, spans, t, costs) advance(test, quotes, t, BATCH, costs)
 #endif
 
 // One of a thread's numbers goes round `length` values from `start`, and `step` neighbouring threads share each.
@@ -65,8 +71,9 @@ typedef struct {
 KERNEL void BOUNDED(GROUP, GROUPS)
 simulate(GLOBAL const STORED *RESTRICT rows, GLOBAL const double *values, GLOBAL const Cycle *cycles,
          GLOBAL double *table, int width, int count, GLOBAL const double *RESTRICT quotes,
-         GLOBAL const int *RESTRICT day_ends, int days, double buying, double selling, double capital, double year,
-         GLOBAL double *RESTRICT results, GLOBAL double *tapes, i64 tape_length) {
+         GLOBAL const int *RESTRICT day_ends, GLOBAL const double *RESTRICT shares, int days, double buying,
+         double selling, double capital, double year, GLOBAL double *RESTRICT results, GLOBAL double *tapes,
+         i64 tape_length) {
     if (THREAD_ID >= count) return;
     int thread = THREAD_ID;
     table += thread * width;
@@ -79,18 +86,19 @@ simulate(GLOBAL const STORED *RESTRICT rows, GLOBAL const double *values, GLOBAL
     test.equity = test.account.cash = test.drawdown.peak = test.drawdown.trough = capital;
     test.drawdown.kept = ENDLESS;
     Daily daily = {capital};
+#if COASTS
+    GLOBAL const double *spans = quotes + day_ends[days - 1];
+#endif
     int t = 0;
     for (int day = 0; day < days; day++) {
         int end = day_ends[day];
 #if BATCH > 1
 #pragma unroll 1
-        for (; t + BATCH <= end; t += BATCH) {
-            if (!coast(&test, quotes + day_ends[days - 1], t)) advance(&test, quotes, t, BATCH, costs);
-        }
+        for (; t + BATCH <= end; t += BATCH) coast(&test, quotes, spans, t, costs);
 #endif
 #pragma unroll 1
         for (; t < end; t++) advance(&test, quotes, t, 1, costs);
-        end_day(&daily, test.equity, day + 1);
+        end_day(&daily, test.equity, shares[day]);
     }
     report(results + THREAD_ID * METRICS, test.drawdown, daily, test.account.trades, days, capital, year);
 }

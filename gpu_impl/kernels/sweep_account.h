@@ -60,7 +60,7 @@ FUNCTION double settle(Account *account, Drawdown *drawdown, const double *wante
     EACH_ASSET due |= differs(wanted[asset], account->positions[asset].target);
     double equity = worth(account, quotes);
     // One branch for all that is rare.
-    if (due | (equity <= 0.0) | (equity > drawdown->peak)) {
+    if (RARELY(due | (equity <= 0.0) | (equity > drawdown->peak))) {
         if (due && equity > 0.0) {
             rebalance(account, wanted, quotes, equity, costs);
             equity = worth(account, quotes);

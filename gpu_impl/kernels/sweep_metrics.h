@@ -21,12 +21,13 @@ typedef struct {
     double downside;
 } Daily;
 
-FUNCTION void end_day(Daily *daily, double equity, int day) {
+// The n-th day has the `share` 1/n.
+FUNCTION void end_day(Daily *daily, double equity, double share) {
     double change = equity / daily->equity - 1.0;
     double deviation = change - daily->mean;
     double loss = fmin(change, 0.0);
     daily->equity = equity;
-    daily->mean += deviation * (1.0 / day);
+    daily->mean += deviation * share;
     daily->scatter += deviation * (change - daily->mean);
     daily->downside += loss * loss;
 }

@@ -2,7 +2,7 @@
 
 import contextlib
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -64,7 +64,13 @@ class Stages:
             self._launch(source, some.fill.kernel, count * per_row, group, args)
 
     def simulate(
-        self, rows: Memory, threads: Threads, delay: int, results: Floats, tapes: Floats | None = None
+        self,
+        rows: Memory,
+        threads: Threads,
+        delay: int,
+        results: Floats,
+        tapes: Floats | None = None,
+        meanwhile: Callable[[], object] = lambda: None,
     ) -> None:
         """Stage 3, into the C-contiguous `results` and `tapes`."""
         device, market, rules = self._device, self._job.market, self._job.rules
@@ -77,13 +83,15 @@ class Stages:
         args = (
             *(rows, input_memory(device, threads.values), input_memory(device, threads.cycles)),
             *(output_memory(device, 8 * count * width, 8), np.int32(width), np.int32(count)),
-            *(input_memory(device, quoted), input_memory(device, day_ends), np.int32(len(day_ends))),
+            *(input_memory(device, array) for array in (quoted, day_ends, 1 / np.arange(1, len(day_ends) + 1))),
+            np.int32(len(day_ends)),
             *map(np.float64, (buying, selling, rules.capital, rules.days_per_year)),
             *(out, tape, np.int64(tape.nbytes // (8 * count))),
         )
         with self._timed("simulate", self._generated, count, out.nbytes):
             self._launch(self._generated, "simulate", count, self._group, args)
             results.fill(0)  # the pages are mapped while the kernel runs, not during the copy
+            meanwhile()
         device.read(out, results)
         if tapes is not None:
             device.read(tape, tapes)

@@ -14,6 +14,8 @@ from kernelbite.strategy.job import METRICS
 GPU_GROUP = 128
 COASTED_BATCH = 8
 
+_FILLS_A_GPU = 2**18
+"""Fewer combinations take as long as the warp that trades most, and coasting slows that one down."""
 _MOST_UNROLLED_ASSETS = 4
 _BATCH = {True: 8, False: 4}
 """Bars that a thread reads ahead, on a GPU and elsewhere, if its signal is light."""
@@ -35,7 +37,7 @@ class Target(NamedTuple):
     architecture: str = ""
     """That of a CUDA GPU, whose compiler reports registers and spills."""
     may_coast: bool = False
-    """A batch in which nothing happens may be settled in one step. That pays where threads branch on their own."""
+    """A batch in which nothing happens may be settled in one step."""
 
     def options_with(self, **defines: object) -> tuple[str, ...]:
         defines |= {name: getattr(constants, name) for name in _CONSTANTS}
@@ -43,9 +45,10 @@ class Target(NamedTuple):
         return (*self.options, *(f"-D{name}={value}" for name, value in defines.items()))
 
 
-def target_of(device: Device, narrow: bool) -> Target:
+def target_of(device: Device, narrow: bool, combinations: int = 1) -> Target:
     gpu, architecture = device.like_gpu, getattr(device, "architecture", "")
-    return Target(device.language, device.strict_options, gpu, narrow, architecture, may_coast=not gpu)
+    may_coast = not gpu or combinations >= _FILLS_A_GPU
+    return Target(device.language, device.strict_options, gpu, narrow, architecture, may_coast)
 
 
 def coasts(target: Target, plan: Plan, assets: int, traced: bool) -> bool:
@@ -60,7 +63,7 @@ def hoist_source(target: Target) -> Source:
 
 @functools.lru_cache(maxsize=256)
 def generated_source(target: Target, plan: Plan, assets: int, traced: bool) -> Source:
-    """For CUDA, its launch bounds are the tighter of two that the compiler meets without spilling."""
+    """For CUDA, its launch bounds are a step or two below what the compiler would take, if it then spills nothing."""
 
     unrolled = assets <= (_MOST_UNROLLED_ASSETS if target.gpu else 1)
     batch = max(_BATCH[target.gpu] // assets, 1) if plan.light and not traced else 1
@@ -84,8 +87,13 @@ def generated_source(target: Target, plan: Plan, assets: int, traced: bool) -> S
     if not target.architecture or spills(target, free):
         return free
     used = nvrtc.resources(free, target.architecture)["simulate"].registers
-    tight = within(max((step for step in _REGISTER_STEPS if step < used), default=_REGISTER_STEPS[0]))
-    return free if spills(target, tight) else tight
+    tighter = [step for step in reversed(_REGISTER_STEPS) if step < used]
+    chosen = free
+    for tight in map(within, tighter[: 2 if coasting else 1]):
+        if spills(target, tight):
+            break
+        chosen = tight
+    return chosen
 
 
 def spills(target: Target, source: Source) -> bool:

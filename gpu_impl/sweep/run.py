@@ -41,10 +41,11 @@ def sweep(
     policy: Policy = "auto",
     guard: int | None = None,
     kept: Kept = None,
+    meanwhile: Callable[[], object] = lambda: None,
 ) -> tuple[Floats, Probe]:
     """[combination, metric]. `guard` can lower the bytes that rows may take.
 
-    Raises `Unsupported` before anything has run.
+    `meanwhile` is called while each slice is simulated. Raises `Unsupported` before anything has run.
     """
     counts = {name: len(values) for name, values in grid.items()}
     slicer, stages = _prepare(device, job, [job.target], counts, policy, guard, traced=False)
@@ -64,11 +65,11 @@ def sweep(
         rows = stages.fill(layout)
         if count < chosen.size:
             landing = np.empty((count, len(METRICS)))
-            stages.simulate(rows, layout.threads(chosen.shape, chosen), _delay(job), landing)
+            stages.simulate(rows, layout.threads(chosen.shape, chosen), _delay(job), landing, meanwhile=meanwhile)
             part[chosen] = landing
         else:
             landing = part if part.flags.c_contiguous else np.empty(part.shape)
-            stages.simulate(rows, layout.threads(chosen.shape), _delay(job), landing)
+            stages.simulate(rows, layout.threads(chosen.shape), _delay(job), landing, meanwhile=meanwhile)
             if landing is not part:
                 part[...] = landing
         del rows  # before the next slice's are allocated
@@ -132,7 +133,7 @@ def _prepare(
         raise Unsupported("no-float64", f"{device} has no float64")
     if unknown := sorted({node.op for node in walk(roots)} - emitter.KNOWN_OPS):
         raise Unsupported("no-kernel", f"there is no kernel for {unknown[0]}")
-    target = programs.target_of(device, job.narrow)
+    target = programs.target_of(device, job.narrow, math.prod(counts.values()))
     plan, source = choose_plan(target, roots, counts, job.market.assets, policy, traced)
     spare = min(device.free_memory() // 2, device.largest_allocation())
     guard = spare if guard is None else min(guard, spare)
