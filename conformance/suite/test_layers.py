@@ -1,12 +1,15 @@
 """The conformance tests of the layer ops."""
 
 from typing import Any
+from unittest import mock
 
 import numpy as np
 import pytest
 
 from kernelbite.conformance.suite._layers import LAYER_OPS
 from kernelbite.devices.guards import watching_memory
+from kernelbite.gpu_impl.ops import layer_kernels
+from kernelbite.models.layer_arguments import PRODUCT_RUN
 
 TestMatmul = LAYER_OPS["matmul"].tests()
 TestLinear = LAYER_OPS["linear"].tests()
@@ -51,6 +54,14 @@ def test_a_product_waits_before_it_refills_its_tiles() -> None:
     with watching_memory() as findings:
         product = _version("matmul", "subject")(terms[None], terms[:, None])
     assert (product.tolist(), findings) == ([[39 * 40 * 79 / 6]], [])
+
+
+def test_a_group_that_takes_several_runs_sums_each_term_once() -> None:
+    """On a GPU only the largest products do so, unless one tile is taken to keep it busy."""
+    terms = np.arange(PRODUCT_RUN + 4, dtype=np.float32)
+    with mock.patch.object(layer_kernels, "_GPU", layer_kernels._GPU._replace(busy=1)):
+        product = _version("matmul", "subject")(np.ones((4, terms.size), np.float32), np.tile(terms[:, None], 9))
+    assert product.tolist() == [[terms.size * (terms.size - 1) / 2] * 9] * 4
 
 
 @_each_version
