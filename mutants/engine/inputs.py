@@ -9,7 +9,7 @@ from pathlib import Path
 
 from kernelbite.core.cache import is_cached_file
 from kernelbite.mutants.engine.clean_run import CleanRun
-from kernelbite.mutants.engine.installed import is_installed, real_path
+from kernelbite.mutants.engine.installed import is_environment, is_installed, real_path
 from kernelbite.mutants.engine.originals import TEMPORARY
 
 _THE_SYSTEMS = ("/proc/", "/sys/", "/etc/")
@@ -69,10 +69,6 @@ def files_under(root: Path) -> Iterator[Path]:
     for folder, inner, files in os.walk(root):
         inner[:] = sorted(name for name in inner if not _belongs_to_a_tool(Path(folder, name)))
         yield from (path for name in sorted(files) if not is_cached_file(path := Path(folder, name)))
-
-
-def is_environment(folder: Path) -> bool:
-    return any(os.path.lexists(folder / sign) for sign in ("pyvenv.cfg", "conda-meta"))
 
 
 def digest(*parts: object) -> str:

@@ -3,11 +3,22 @@
 import functools
 import os
 import site
+import sys
 import sysconfig
+from pathlib import Path
+
+
+def is_environment(folder: Path) -> bool:
+    return any(os.path.lexists(folder / sign) for sign in ("pyvenv.cfg", "conda-meta"))
+
 
 _STDLIB = sysconfig.get_path("stdlib")
+_BELOW = [
+    str(one) for one in map(Path, sys.path) if one.match("lib*/*/site-packages") and is_environment(one.parents[2])
+]
+"""The packages of environments on which this one is laid, as by `uv run --with`."""
 # Debian's sitecustomize is a link into /etc.
-_PLACES = *site.getsitepackages(), site.getusersitepackages(), _STDLIB, f"{_STDLIB}{os.sep}sitecustomize.py"
+_PLACES = *site.getsitepackages(), site.getusersitepackages(), *_BELOW, _STDLIB, f"{_STDLIB}{os.sep}sitecustomize.py"
 _FOLDERS = tuple(os.path.realpath(place) + os.sep for place in _PLACES)
 
 

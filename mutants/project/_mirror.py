@@ -13,7 +13,7 @@ from pathlib import Path
 from kernelbite.core.cache_files import RECORDS
 from kernelbite.core.errors import InputError
 from kernelbite.core.files import is_machine_code_with, write_whole
-from kernelbite.mutants.engine.inputs import is_environment
+from kernelbite.mutants.engine.installed import is_environment
 from kernelbite.mutants.project._build_inputs import BuildInputs
 from kernelbite.mutants.project.copy import TOOLS
 

@@ -11,7 +11,7 @@ from pathlib import Path
 from kernelbite.core.cache import is_cached_file
 from kernelbite.core.errors import InputError
 from kernelbite.core.words import some
-from kernelbite.mutants.engine.inputs import is_environment
+from kernelbite.mutants.engine.installed import is_environment
 
 LARGEST_BYTES = 256 << 20
 TOOLS = (".git", "__pycache__", ".hypothesis", ".kernelbite", ".pytest_cache", ".mypy_cache", ".ruff_cache", ".tox")
