@@ -80,7 +80,7 @@ def version() -> str:
 
 
 def compile_cubin(source: Source, architecture: str) -> Cubin:
-    """`source` for an architecture such as `sm_90`, from the disk cache if it is there."""
+    """`source` for an architecture such as `sm_90`, through the disk cache. `compute_90` gives the PTX alone."""
     included = includes.fingerprint(source)
     key = f"{version()} {architecture} with PTX\n{source.digest}\n{included}"
     make = functools.partial(_compile, source, architecture)
@@ -104,13 +104,14 @@ def _compile(source: Source, architecture: str) -> bytes:
     options = (*source.options, f"--gpu-architecture={architecture}", "-Xptxas=-v")
     if _release() >= (12, 9):  # NVRTC's own cache gives no assembler's report, and its key is not ours to check
         options += ("--no-cache",)
-    cubin = (_through_cupy if _cupys() else _through_library)(source, options)
-    if not cubin.code:
+    assembled = architecture.startswith("sm_")
+    cubin = _through_cupy(source, options, assembled=assembled) if _cupys() else _through_library(source, options)
+    if not cubin.ptx:
         raise compile_error(f"{version()} for {architecture}", cubin.log)
     return json.dumps([cubin.symbols, cubin.log, cubin.ptx]).encode() + b"\n" + cubin.code
 
 
-def _through_cupy(source: Source, options: tuple[str, ...]) -> Cubin:
+def _through_cupy(source: Source, options: tuple[str, ...], *, assembled: bool) -> Cubin:
     nvrtc = _cupys()
     program = nvrtc.createProgram(source.text, FILE, (), ())
     try:
@@ -120,7 +121,8 @@ def _through_cupy(source: Source, options: tuple[str, ...]) -> Cubin:
         symbols = {name: nvrtc.getLoweredName(program, name) for name in source.templates}
         ptx = nvrtc.getPTX(program).rstrip(b"\0").decode(errors="replace")
         # CuPy takes the last byte for the end of a string, and drops it.
-        return Cubin(nvrtc.getCUBIN(program) + b"\0", symbols, nvrtc.getProgramLog(program), ptx)
+        code = nvrtc.getCUBIN(program) + b"\0" if assembled else b""
+        return Cubin(code, symbols, nvrtc.getProgramLog(program), ptx)
     except nvrtc.NVRTCError as error:
         return Cubin(b"", {}, nvrtc.getProgramLog(program) or str(error))
     finally:

@@ -15,8 +15,9 @@ _STAND_INS_HEADERS = Path(__file__).resolve().parent / "standin" / "include"
 _UNFUSED = re.compile(r"--?fmad[= ]+false")
 
 
-def compiled(source: Source, *, like_cupy: bool) -> nvrtc.Cubin:
-    return nvrtc.compile_cubin(with_all_options(source, like_cupy=like_cupy), ARCHITECTURE)
+def compiled(source: Source, *, like_cupy: bool, assembled: bool = True) -> nvrtc.Cubin:
+    architecture = ARCHITECTURE if assembled else ARCHITECTURE.replace("sm", "compute")
+    return nvrtc.compile_cubin(with_all_options(source, like_cupy=like_cupy), architecture)
 
 
 def with_all_options(source: Source, *, like_cupy: bool) -> Source:

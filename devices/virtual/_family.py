@@ -26,10 +26,10 @@ class _Simulator(CheckerFamily):
             from kernelbite.devices.compiled.device import checker
 
             return checker(), source
-        from kernelbite.devices.virtual.checks import ALL_CHECKS
-        from kernelbite.devices.virtual.device import simulator
+        from kernelbite.devices.virtual._compiler import find_compiler
+        from kernelbite.devices.virtual.device import screening
 
-        device = simulator(like_cupy=not source.portable, checks=ALL_CHECKS)
+        device = screening(find_compiler(), like_cupy=not source.portable)
         return device, source.in_language(self.language, device.strict_options)
 
 

@@ -1,6 +1,7 @@
 """The simulator as one of our back ends."""
 
 import ctypes
+import functools
 import struct
 from typing import Any
 
@@ -14,7 +15,7 @@ from kernelbite.devices.device import Device, Launch, Memory, View, cupy_memory
 from kernelbite.devices.source import Source
 from kernelbite.devices.virtual import _build, _library, memory, streams
 from kernelbite.devices.virtual._compiler import Compiler, find_compiler
-from kernelbite.devices.virtual.checks import Check, chosen_checks
+from kernelbite.devices.virtual.checks import ALL_CHECKS, Check, chosen_checks
 from kernelbite.devices.virtual.module import Kernel, Module
 from kernelbite.devices.virtual.standin.array import MemoryPointer, ndarray
 from kernelbite.devices.virtual.standin.streams import current_stream
@@ -35,6 +36,7 @@ class SimDevice(Device):
     language = "cuda"
     kind = "checker"
     strict_options = nvrtc.STRICT_OPTIONS
+    _assembles = True
 
     def __init__(self, compiler: Compiler, checks: Check, like_cupy: bool) -> None:
         super().__init__()
@@ -48,7 +50,7 @@ class SimDevice(Device):
         self._symbols: dict[str, dict[str, str]] = {}
 
     def _build(self, source: Source) -> Module:
-        cubin = _build.compiled(source, like_cupy=self._like_cupy)
+        cubin = _build.compiled(source, like_cupy=self._like_cupy, assembled=self._assembles)
         self._symbols[source.digest] = cubin.symbols
         return _build.module_of(source, cubin)
 
@@ -110,6 +112,18 @@ class SimDevice(Device):
 
     def finish(self) -> None:
         streams.synchronize()
+
+
+class _Screening(SimDevice):
+    """ptxas takes most of a compile, and tells only what fits a GPU. The device that is screened for finds that out."""
+
+    _assembles = False
+
+
+@functools.cache
+def screening(compiler: Compiler, *, like_cupy: bool) -> SimDevice:
+    """For launches that another device is to run."""
+    return _Screening(compiler, ALL_CHECKS, like_cupy)
 
 
 def _address(bytes: Memory) -> int:

@@ -1,3 +1,4 @@
+import importlib.util
 import os
 import subprocess
 import sys
@@ -91,6 +92,25 @@ def test_nvrtc_needs_no_gpu_and_contraction_changes_its_code(tmp_path):
     strict, fused = (portable_source(file, "cuda", options) for options in (nvrtc.STRICT_OPTIONS, ()))
     cubins = [nvrtc.compile_cubin(source, "sm_90").code for source in (strict, fused)]
     assert all(cubin.startswith(b"\x7fELF") for cubin in cubins) and cubins[0] != cubins[1]
+
+
+@pytest.mark.parametrize("beside", ["", "import cupy"], ids=["alone", "through-cupy"])
+def test_nvrtc_can_stop_at_the_ptx(tmp_path, beside):
+    """Only the assembler minds that much shared memory."""
+    if beside and not importlib.util.find_spec("cupy"):
+        pytest.skip('needs pip install "kernelbite[cupy]"')
+    code = f"""
+        from kernelbite.devices.cuda import nvrtc
+        from kernelbite.devices.source import Source
+        nvrtc.version()
+        {beside}
+        text = "__global__ void f(int *x) {{ __shared__ int s[20000]; s[*x] = 1; __syncthreads(); *x = s[x[1]]; }}"
+        source = Source("cuda", text, ("-Xptxas=-v",))
+        print(bool(nvrtc._cupys()), ".entry" in nvrtc.compile_cubin(source, "compute_80").ptx)
+        nvrtc.compile_cubin(source, "sm_80")
+        """
+    printed, errors = python(code, KERNELBITE_CACHE=str(tmp_path)).communicate()
+    assert printed == f"{bool(beside)} True\n" and "too much shared" in errors, errors
 
 
 def test_auto_never_takes_the_checker():
