@@ -19,6 +19,9 @@ from kernelbite.core import cache_size
 from kernelbite.core.cache_files import is_ours, sealed, unsealed
 from kernelbite.core.files import is_full, write_whole
 
+PATCHED = "KERNELBITE_PATCHED"
+"""Set in a process with a bug planted in its Python, which neither takes references from the cache nor keeps any."""
+
 _TEMPORARY = "kernelbite-cache-"
 
 

@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 import io
+import os
 import random
 from collections.abc import Callable
 from typing import Any
@@ -225,7 +226,8 @@ class CaseRun:
             return file.getvalue()
 
         tensors = list(map(_case.is_tensor, self._models))
-        key = fingerprint(self.inputs, dict(self.case.arguments), makers, tensors) if self._on_disk else None
+        on_disk = self._on_disk and cache.PATCHED not in os.environ
+        key = fingerprint(self.inputs, dict(self.case.arguments), makers, tensors) if on_disk else None
         if key is None:
             return work_out()
         content = cache.cached(_SECTION, repr([_FORMAT, key]), as_bytes)

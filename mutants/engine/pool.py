@@ -9,6 +9,7 @@ from pathlib import Path
 from types import TracebackType
 from typing import Any, TypeVar
 
+from kernelbite.core.cache import PATCHED
 from kernelbite.core.errors import KernelbiteError
 from kernelbite.core.files import is_full
 from kernelbite.mutants.engine._process import Lost, Worker
@@ -32,6 +33,9 @@ from kernelbite.mutants.engine.originals import Originals
 
 Job = TypeVar("Job")
 Answer = TypeVar("Answer")
+
+_COMPILING = [Path(__file__).resolve().parents[2] / name for name in ("core", "devices", "mutants")]
+"""The code that fills the cache with all but references."""
 
 
 class Pool:
@@ -79,10 +83,9 @@ class Pool:
             self._retire(worker)
 
     def each(self, work: Callable[[Job], Answer], jobs: Iterable[Job]) -> Iterator[tuple[Job, Answer]]:
-        """Every job with its answer, as they come in."""
+        """Every job with its answer, as they come in. The work starts at once."""
         futures = {self._threads.submit(work, job): job for job in jobs}
-        for future in as_completed(futures):
-            yield futures[future], future.result()
+        return ((futures[future], future.result()) for future in as_completed(futures))
 
     def require_room(self) -> None:
         """On a full disk a compiler dies, which would pass for a mutant's doing, or for a red test."""
@@ -143,9 +146,11 @@ class Pool:
 
     def _attempt_fresh(self, trial: Trial) -> tuple[list[TestRun], Done]:
         environment = dict(self._environment)
-        if trial.planting.host_patch:
-            # What patched code computes must not be kept under the keys of the real code.
-            environment["KERNELBITE_CACHE"] = str(self._setup.folder / f"cache-{trial.planting.mutant}")
+        if patch := trial.planting.host_patch:
+            # What patched code computes must not be kept under the keys of the real code, nor taken from there.
+            environment[PATCHED] = "1"
+            if any(map(patch.file.is_relative_to, _COMPILING)):
+                environment["KERNELBITE_CACHE"] = str(self._setup.folder / f"cache-{trial.planting.mutant}")
         worker = self._start(environment, trial, once=True)
         try:
             greeting = worker.receive()

@@ -439,3 +439,24 @@ def test_a_kernel_that_our_rewriting_changes_is_not_judged(project):
     run = project.run("gate")
     assert (run.status, set(run.verdicts().values())) == (3, {"not run"}), run.output
     assert "triple gives another output once kernelbite has rewritten it" in run.output
+
+
+def test_a_bug_in_a_reference_does_not_hide_behind_the_cache(project):
+    """It changes what the function does, and none of its code."""
+    project.environment["KERNELBITE_CACHE"] = str(project.scratch / "cache")
+    twin = 'import numpy as np\nnp.seterr(over="ignore")\ndef tripled(x):\n    return 3 * x\n'
+    project.write("twin.py", twin)
+    write(
+        project,
+        """
+from kernelbite.conformance import Bound, Case, Op
+from twin import tripled
+
+versions = {"subject": lambda x: run(kernel, x), "ordered": tripled, "exact": tripled}
+TestIt = Op(name="it", **versions, bound=Bound(ulps=1), cases=[Case(name="huge", inputs=X * 4e307)]).tests()
+""",
+    )
+    project.bugs(("overflow-raises", "twin.py", '"ignore"', '"raise"'))
+    run = project.run("mutate", "--operator", "overflow-raises", "-k", "bar_by_bar")
+    assert any((project.scratch / "cache" / "references").iterdir())
+    assert run.verdicts() == {"overflow-raises": "killed"}, run.output
