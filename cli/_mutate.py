@@ -1,6 +1,7 @@
 """`kernelbite mutate` and `kernelbite gate`."""
 
 import dataclasses
+import gc
 import inspect
 import math
 import re
@@ -179,6 +180,7 @@ def _command(name: str, summary: str) -> Callable[..., None]:
         destinations = Destinations(json, html, markdown, junit, sarif)
         # As an exception, the signal lets the workers and the temporary files be cleared away.
         signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+        gc.set_threshold(100_000)  # the programs are millions of objects that stay, and there is little garbage
         shared = {"--device": device, "--bars": bars, "--decimal": decimal, "--date-order": date_order}
         with series_of(bars, decimal, date_order) as series:
             tests = dataclasses.replace(

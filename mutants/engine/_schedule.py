@@ -29,6 +29,9 @@ class Order:
                 self._met[scope, test_run.test] += 1
                 self._caught[scope, test_run.test] += test_run.result is not Result.PASSED
 
+    def cost(self, tests: Iterable[str]) -> float:
+        return sum(self._cost[test] for test in tests)
+
     def likeliest(self, target: Target, tests: Iterable[str]) -> list[str]:
         scopes = _scopes(target)
 

@@ -41,6 +41,10 @@ class Request:
     until: Until = Until.DETECTED
     nudge: int = 0
 
+    @property
+    def is_in_host_code(self) -> bool:
+        return self.target.patch is not None and self.target.patch.host
+
 
 class Judge:
     def __init__(self, clean: CleanRun, pool: Pool, ledger: Ledger, deadline: float = math.inf) -> None:
@@ -57,14 +61,23 @@ class Judge:
 
     def meet(self, requests: Sequence[Request], done: Callable[[Request], None] = lambda _: None) -> None:
         """Work in waves, so that each learns from those before it which tests catch what, whatever the timing."""
+        # A bug in host code starts three processes, for which no wave should wait.
+        beside = self._pool.each(self._carry_out, [self._plan(one, None) for one in requests if one.is_in_host_code])
+        requests = [one for one in requests if not one.is_in_host_code]
         waves = _WAVES if len(requests) > 8 * self._pool.jobs else 1
         # A survivor meets every test. Left in its wave, it would keep all other workers waiting.
-        stubborn = [r for start in range(waves) for r in self._wave(requests[start::waves], _TESTS_IN_A_WAVE, done)]
-        self._wave(stubborn, None, done)
+        parts = (_spread(requests[start::waves], self._pool.jobs) for start in range(waves))
+        stubborn = [request for part in parts for request in self._wave(part, _TESTS_IN_A_WAVE, done)]
+        self._wave(sorted(stubborn, key=lambda request: -self._order.cost(request.tests)), None, done)
+        for (request, _, _), _ in beside:
+            done(request)
+
+    def _plan(self, request: Request, most: int | None) -> tuple[Request, list[str], int | None]:
+        return request, self._order.likeliest(request.target, request.tests), most
 
     def _wave(self, wave: Sequence[Request], most: int | None, done: Callable[[Request], None]) -> list[Request]:
         """Returns the requests that `most` tests did not settle."""
-        plans = [(request, self._order.likeliest(request.target, request.tests), most) for request in wave]
+        plans = (self._plan(request, most) for request in wave)
         fresh, unsettled = {}, set()
         for (request, _, _), (test_runs, settled) in self._pool.each(self._carry_out, plans):
             fresh[request] = test_runs
@@ -157,22 +170,34 @@ class Judge:
 
     def compare(self, targets: Sequence[Target], done: Callable[[Target], None] = lambda _: None) -> None:
         """Find out which of these compile to the same code as the original, and change no output."""
-        for target, same in self._pool.each(self._compare, targets):
+        alike = {one.mutant.id for one in targets if one.mutant.id not in self._equivalent and self._is_comparable(one)}
+
+        def compare_in(job: tuple[int, str, str]) -> None:
+            _, id, digest = job
+            comparison = Comparison(id, digest, self._clean.observations.devices[digest])
+            if id in alike and (self.out_of_time or not self._pool.compare(comparison)):
+                alike.discard(id)
+
+        def settle(target: Target) -> bool:
+            if target.mutant.id not in alike:
+                return self.is_equivalent(target)
+            self._measure(target)
+            return not (self._has_shown(target) or self.is_unmeasured(target))
+
+        # Most differ in their first program. Any other must be compiled in them all, by as many workers as there are.
+        jobs = [(at, t.mutant.id, one) for t in targets if t.mutant.id in alike for at, one in enumerate(t.programs)]
+        list(self._pool.each(compare_in, sorted(jobs)))
+        for target, same in self._pool.each(settle, targets):
             self._equivalent[target.mutant.id] = same
             done(target)
 
-    def _compare(self, target: Target) -> bool:
-        if not target.is_in_a_kernel or target.mutant.id in self._equivalent or self.out_of_time:
-            return self.is_equivalent(target)
-        if target.partial or (target.specialised and not target.tests):
+    def _is_comparable(self, target: Target) -> bool:
+        if not (target.is_in_a_kernel and target.programs) or target.partial:
             return False
-        devices = tuple((digest, self._clean.observations.devices[digest]) for digest in target.programs)
-        if target.kernels & {kernel for _, kernel in self._clean.observations.unfaithful}:
+        if target.specialised and not target.tests:
             return False
-        if self._has_shown(target) or not self._pool.compare(Comparison(target.mutant.id, devices)):
-            return False
-        self._measure(target)
-        return not (self._has_shown(target) or self.is_unmeasured(target))
+        unfaithful = {kernel for _, kernel in self._clean.observations.unfaithful}
+        return not (target.kernels & unfaithful or self._has_shown(target))
 
     def _has_shown(self, target: Target) -> bool:
         """It has changed an output, or a test's result."""
@@ -242,6 +267,12 @@ class Judge:
             measured = [TestRun(run.test, Result.PASSED, change=run.replayed_change) for run in told]
             self._ledger.record(_name(target, request.nudge, "measured"), measured)
         return test_runs
+
+
+def _spread(requests: Sequence[Request], jobs: int) -> list[Request]:
+    """Neighbours need the same compiles, so they are not tried side by side."""
+    stride = max(len(requests) // jobs, 1)
+    return [request for start in range(stride) for request in requests[start::stride]]
 
 
 def _adds(checked: TestRun, plain: TestRun) -> bool:

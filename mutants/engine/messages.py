@@ -42,6 +42,8 @@ class Setup:
     """Tests will be run on harder inputs, so their random generators and their fresh memory are hooked."""
     kernels: tuple[str, ...] = field(default=(), kw_only=True)
     """If there are any, only their mutants will be."""
+    cores: int = field(default=1, kw_only=True)
+    """Its share of the machine's."""
     folder: Path
     """The run's own temporary folder, where workers share their analyses."""
     schemata: bool
@@ -485,5 +487,6 @@ class Comparison:
     """Does this mutant compile to the same code as the original? The answer is a bool."""
 
     mutant: str
-    devices: tuple[tuple[str, str], ...]
-    """Each program that holds the mutant, and its device's spec."""
+    program: str
+    """The digest of one that holds the mutant."""
+    device: str

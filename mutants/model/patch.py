@@ -33,6 +33,8 @@ class Patch:
 
     def apply_to_spliced(self, text: str) -> str:
         """For a text in which `#line` names the file of each stretch: the same words in another file are left alone."""
+        if self.old not in text:
+            return text
         ours = re.compile(rf'#line \d+ "{re.escape(self.file.as_posix())}"')
         stretches = re.split(r"^(?=#line )", text, flags=re.MULTILINE)
         return "".join(self.apply(stretch) if ours.match(stretch) else stretch for stretch in stretches)

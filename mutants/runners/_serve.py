@@ -21,7 +21,6 @@ from kernelbite.mutants.engine.messages import (
     Trial,
 )
 from kernelbite.mutants.hosts.instrumented import Interrupted
-from kernelbite.mutants.languages.program import load_program
 from kernelbite.mutants.runners import _forks
 from kernelbite.mutants.runners._children import Children, Orders
 from kernelbite.mutants.runners._scratch import Scratch
@@ -141,5 +140,4 @@ class Server:
         from kernelbite.mutants.hosts.compiled import is_equivalent
 
         with watch.clock.aside(Doing.COMPILING):
-            programs = ((load_program(watch.setup.folder, digest), spec) for digest, spec in request.devices)
-            return all(is_equivalent(program, request.mutant, spec) for program, spec in programs)
+            return is_equivalent(watch.programs.stored(request.program), request.mutant, request.device)

@@ -117,3 +117,20 @@ def test_a_helper_that_is_the_same_in_one_kernel_is_still_compared_in_the_others
     project.write("kernel.cl", (project.root / "kernel.cl").read_text().replace("pick(*x)", "pick(*x - *x)"))
     run = project.run("mutate", "--operator", "constant")
     assert list(run.verdicts().values()) == ["equivalent"], run.output
+
+
+def test_a_mutant_is_equivalent_only_if_it_is_in_every_program_that_holds_it(project):
+    """No test gives the kernel a reason to take the 5, and only a build with ON=1 still has it."""
+    project.write("kernel.cl", "__kernel void k(__global int *x, __global int *y, int n) { *y = *x & ON ? 5 : *x; }")
+    test = """
+        import numpy as np
+        from host import build, run
+
+        def test_zero():
+            for on in {}:
+                assert not run(build([f"-DON={{on}}"]).k, np.zeros(1))[0]
+        """
+    for builds, verdict in (([0, "0L", 1, "0U"], "not reached"), ([0, "0L"], "equivalent")):
+        project.write("test_it.py", test.format(builds))
+        run = project.run("mutate", "--operator", "constant", "--jobs", 2)
+        assert list(run.verdicts().values()) == [verdict], run.output
