@@ -6,7 +6,7 @@ import itertools
 import math
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, Literal
 
@@ -164,6 +164,10 @@ class Device(ABC):
         if source.digest not in self._modules:
             self._modules[source.digest] = self._build(source)
         return self._modules[source.digest]
+
+    def compile_together(self, sources: Iterable[Source], cores: int) -> None:
+        """These will soon be wanted from `module`, which reports any error. A device may compile them side by side."""
+        return
 
     def cache_key(self, source: Source) -> str:
         return f"{self.identity}\n{source.digest}"

@@ -57,6 +57,7 @@ def workers(
             quick=quick,
             stressed=means.stressed or means.hunt is not None,
             kernels=kernels,
+            cores=means.cores_of_a_worker,
         )
         usual = {name: value for name, value in (_ONE_THREAD | _KEEP_PAGES).items() if name not in os.environ}
         environment = {**usual, VARIABLE: tests.device, GATE_VARIABLE: "1", **needs.environment, **ENVIRONMENT}

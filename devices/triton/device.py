@@ -1,10 +1,13 @@
 """The devices on which the forms of a Triton kernel run: `cuda-sim`, as the device or as the checker, and a GPU."""
 
+import contextlib
 import dataclasses
 import functools
 import re
+import warnings
 from abc import abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
@@ -12,7 +15,7 @@ import triton
 from numpy.typing import NDArray
 from triton.backends.compiler import GPUTarget
 
-from kernelbite.core.errors import DeviceError
+from kernelbite.core.errors import CompileError, DeviceError
 from kernelbite.devices.device import OWNER, Device, Launch, Memory, Owner
 from kernelbite.devices.faults import DeviceLost
 from kernelbite.devices.source import Source
@@ -29,20 +32,32 @@ class TritonDevice(Device):
     language = "triton"
     strict_options = ()
     target: Any
-    _last: tuple[Source, _compiling.Code] | None = None
-    """A form that has been tried is mostly built next."""
+    _codes: Mapping[Source, _compiling.Code] = {}
+    """The forms that were last tried or compiled, which are mostly built next."""
 
     def _code(self, source: Source) -> _compiling.Code:
-        if self._last is not None and self._last[0] == source:
-            return self._last[1]
-        return _compiling.Code(Specialisation.of(source), self.target)
+        return self._codes.get(source) or _compiling.Code(Specialisation.of(source), self.target)
+
+    def compile_together(self, sources: Iterable[Source], cores: int) -> None:
+        """Triton's front end is Python, and stays in this thread. Its passes and ptxas fill its cache from others."""
+        codes: dict[Source, _compiling.Code] = {}
+        begun = set()
+        # The filter of warnings is the process's, and threads that each set it would not put it back.
+        with warnings.catch_warnings(action="ignore"), ThreadPoolExecutor(cores) as threads:
+            for source in (source for source in sources if source.digest not in self._modules):
+                with contextlib.suppress(CompileError):
+                    code = codes[source] = self._code(source)
+                    if (key := (code.hash(), Specialisation.of(source).options)) not in begun:
+                        begun.add(key)
+                        threads.submit(self._compile, code)
+        self._codes = codes
 
     def machine_code(self, source: Source, kernels: frozenset[str], *, by_library: bool) -> object:
         """A kernel that was never launched has no code."""
         if not (given := Specialisation.of(source)).signature:
             return None
-        self._last = source, _compiling.Code(given, self.target)
-        return self._last[1]
+        self._codes = {source: _compiling.Code(given, self.target)}
+        return self._codes[source]
 
     def with_state(self, launch: Launch, name: str, nbytes: int) -> tuple[Launch, Memory]:
         """It is the first argument, since the last may have a default or a star."""
@@ -63,6 +78,9 @@ class TritonDevice(Device):
     def memory_of(self, storage: Any) -> Memory:
         """One of torch's. Its Python object lives exactly as long as it does."""
         return Memory(self._handle(storage), storage.nbytes(), vars(storage).setdefault(OWNER, Owner()))
+
+    @abstractmethod
+    def _compile(self, code: _compiling.Code) -> Any: ...
 
     @abstractmethod
     def _handle(self, storage: Any) -> object: ...
@@ -88,11 +106,14 @@ class Simulated(TritonDevice):
         self._screening, self._simulator = screening, simulator(checks=ALL_CHECKS if screening else None)
         self.name, self.identity = self._simulator.name, f"{self._simulator.identity} | Triton {triton.__version__}"
 
+    def _compile(self, code: _compiling.Code) -> Any:
+        return code.lowered()
+
     def _build(self, source: Source) -> Callable[..., None]:
         from kernelbite.devices.virtual.triton.launcher import Launcher, Loaded, require_room
 
         code = self._code(source)
-        lowered = code.lowered()
+        lowered = self._compile(code)
         if not self._screening:
             with _compiling.refusals():
                 require_room(lowered)
@@ -156,8 +177,11 @@ class Gpu(TritonDevice):
         self.name = torch.cuda.get_device_name(index)
         self.identity = f"{self.name} | {self.target} | torch {torch.__version__} | Triton {triton.__version__}"
 
+    def _compile(self, code: _compiling.Code) -> Any:
+        return code.compiled()
+
     def _build(self, source: Source) -> Callable[..., None]:
-        kernel = self._code(source).compiled()
+        kernel = self._compile(self._code(source))
         with _compiling.refusals():  # it may need more shared memory than there is
             run, function = kernel.run, kernel.function
         return lambda grid, stream, values: run(*grid, stream, function, kernel.packed_metadata, *[None] * 3, *values)

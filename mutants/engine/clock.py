@@ -43,11 +43,11 @@ class Clock:
         self._write(deadline - seconds, doing, index)
 
     @contextlib.contextmanager
-    def aside(self, doing: Doing) -> Iterator[None]:
-        """Stop the test's time for work that has a limit of its own."""
+    def aside(self, doing: Doing, times: int = 1) -> Iterator[None]:
+        """Stop the test's time for work that has a limit of its own, or for so many pieces of it."""
         deadline, before, index = self.read()
         began = time.monotonic()
-        self._write(began + (COMPILE_SECONDS if doing is Doing.COMPILING else CHECKER_SECONDS), doing, index)
+        self._write(began + times * (COMPILE_SECONDS if doing is Doing.COMPILING else CHECKER_SECONDS), doing, index)
         try:
             yield
         finally:

@@ -3,7 +3,8 @@
 import contextlib
 import dataclasses
 import math
-from collections.abc import Callable
+from collections import defaultdict
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import NoReturn
 
@@ -131,6 +132,21 @@ class Planter:
             self.begin(planting, self._limits)
             self._replayed, stands_in = (planting, {}), False
         return stands_in
+
+    def compile_ahead(self, tests: Iterable[str], cores: int) -> None:
+        """The forms that these tests will need, by their recordings. Only Triton has one for nearly every test."""
+        forms: dict[Device, dict[Source, None]] = defaultdict(dict)
+        recorded = (one for test in tests for one in self._recordings.of(test))
+        for one in (one for one in recorded if one.source.language == "triton" and self._reaches(one)):
+            plan = self._plan(one.device, one.source, one.kernel, self._planting.planted)
+            forms[one.device][plan.variant] = None
+            if plan.risky and one.device.kind == "gpu":
+                with contextlib.suppress(NoChecker):  # the launch will say so
+                    checker, source = checker_for(one.launch, self._limits.work)
+                    forms[checker][self._plan(checker, source, one.kernel, self._planting.planted).variant] = None
+        for device, sources in forms.items():
+            with self._clock.aside(Doing.COMPILING, times=len(sources)):
+                device.compile_together(sources, cores)
 
     def replayed_change(self) -> float | None:
         """What a measured trial of this test would find, if its replay has shown that already."""

@@ -131,8 +131,15 @@ class Means:
 
     @property
     def workers(self) -> int:
-        cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-        return self.jobs or min(cores, 8)
+        return self.jobs or min(_cores(), 8)
+
+    @property
+    def cores_of_a_worker(self) -> int:
+        return max(_cores() // self.workers, 1)
+
+
+def _cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 @dataclass(frozen=True)

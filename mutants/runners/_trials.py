@@ -1,5 +1,6 @@
 """A worker's part in a trial: one mutant against a list of tests."""
 
+import contextlib
 import time
 from collections.abc import Callable
 from dataclasses import replace
@@ -12,6 +13,8 @@ from kernelbite.mutants.runners import _seeds
 from kernelbite.mutants.runners._children import Children, Orders
 from kernelbite.mutants.runners.runner import Ran, Runner
 
+_MOST_TESTS_AHEAD = 16
+
 
 def run_trial(trial: Trial, runner: Runner, children: Children, tell: Callable[[TestRun], None]) -> Done:
     """It ends with the first test that does not pass, since what follows a failure may be its doing."""
@@ -19,7 +22,7 @@ def run_trial(trial: Trial, runner: Runner, children: Children, tell: Callable[[
     _seeds.overrule(trial.planting.hardened and not runner.in_order)
     if trial.reset_fixtures:
         runner.reset()
-    met, judged, guarded = 0, False, False
+    met, ready, judged, guarded = 0, 2, False, False
     at_import = planter.seen.objection if trial.fresh else ""
     # A test in its order may be needed for what it leaves.
     replays = trial.replays and not (runner.in_order or trial.hunt)
@@ -32,6 +35,10 @@ def run_trial(trial: Trial, runner: Runner, children: Children, tell: Callable[[
         tidy_hosts()
         runner.watch.plant(trial.planting, limits)
         planter.seen.objection = at_import
+        if replays and met == ready and (cores := runner.watch.setup.cores) > 1:
+            ready += min(met, _MOST_TESTS_AHEAD)  # few at first, since most mutants meet few
+            with contextlib.suppress(Exception):  # the launch that needs the form meets the same, and says so
+                planter.compile_ahead([one.test for one in trial.tests[met:ready]], cores)
         children.order(Orders(planting=(trial.planting, limits)))
         with hunting(trial.hunt if isinstance(trial.hunt, HuntTarget) else None):
             replayed = replays and planter.replay(limits.test)

@@ -1,6 +1,8 @@
 """Our forms of Triton kernels, compiled by Triton and run on the checker, with no torch and no driver."""
 
+import dataclasses
 import importlib.util
+import warnings
 from types import SimpleNamespace
 
 import ml_dtypes
@@ -340,3 +342,18 @@ def k(x):
     kernel = Kernel(tmp_path, text, x := np.float32([1 + 2**-13, 0, 0, 0]), operators=["arithmetic"])
     assert kernel.run(kernel.program.switched(record=True), x)[0][0] == 2**-12 + 2**-26
     assert [site.mutant.description for site in kernel.program.sites.values() if site.number] == ["- made +"]
+
+
+def test_forms_that_are_compiled_together_each_keep_their_own_code_and_error(tmp_path, monkeypatch):
+    monkeypatch.setenv("TRITON_CACHE_DIR", str(cache := tmp_path / "cache"))
+    text = "@triton.jit\ndef k(x):\n    at = x + tl.arange(0, 2)\n    tl.store(at, tl.load(at) * 11 + 13)\n"
+    kernel = Kernel(tmp_path, text, x := np.float32([1, 2]), operators=["constant"])
+    forms = [kernel.program.single(kernel.site(name).mutant.id) for name in ("11 made 12", "13 made 14")]
+    broken = dataclasses.replace(forms[0], text=forms[0].text.replace("tl.arange(0, 2)", "tl.arange(0, 3)"))
+    filters = list(warnings.filters)
+    kernel.device.compile_together([forms[0], broken, forms[1]], cores=2)
+    assert len(list(cache.glob("*/lowered.json"))) == 2 and warnings.filters == filters
+    assert [kernel.run(form, x)[0].tolist() for form in forms] == [[25, 37], [25, 36]]
+    assert len(list(cache.glob("*/lowered.json"))) == 2
+    with pytest.raises(CompileError, match="power of 2"):
+        kernel.run(broken, x)
