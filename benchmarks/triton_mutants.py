@@ -10,17 +10,18 @@ compiled for the unedited file in its cache, and that run is timed. It fails if 
 
 import argparse
 import os
-import statistics
 import subprocess
 import sys
 import tempfile
-import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
+from statistics import mean
 
 from kernelbite.mutants.confirm._runs import ProcessLimits, Way
 from kernelbite.mutants.confirm._verdicts import KEPT_OFF, Agreement, oracle_for, sample
+from kernelbite.mutants.model.verdict import DETECTED
 from kernelbite.mutants.project.finding import find_project
 from kernelbite.mutants.project.options import Tests
 from kernelbite.mutants.reports.loading import read_report
@@ -41,25 +42,37 @@ def mutated(given, cache):
     return report
 
 
-def by_hand(report, given, cache, cores):
-    """For each edit: its mutant's id, whether it bore the verdict out, and its seconds if it was timed."""
+def by_hand(report, given, cache):
+    """The checks of the drawn mutants, and the seconds of each edit that may be timed, by its mutant's id."""
     tests = Tests(project=find_project(given.paths, ()), device=given.device, keyword=given.k)
     drawn = sample(report.outcomes, given.edits, seed=0)
+    with oracle_for(report, tests, drawn, None) as oracle:
+        oracle.runner.triton_cache = Path(cache)
+        with ThreadPoolExecutor(given.jobs + given.beside) as pool:
+            checks = dict(zip((outcome.mutant.id for outcome in drawn), pool.map(oracle.check, drawn), strict=True))
+        safe = {
+            id: check.edit
+            for id, check in checks.items()
+            if check.result is Agreement.AGREED and not check.by_hand.startswith((KEPT_OFF, "detected: it "))
+        }
+        # As many at a time as there were workers, so that both sides have the machine alike.
+        with ThreadPoolExecutor(given.jobs) as pool:
+            run = partial(oracle.runner.run, Way(given.device), limits=ProcessLimits(seconds=600))
+            return checks, {id: ran.seconds for id, ran in zip(safe, pool.map(run, safe.values()), strict=True)}
 
-    def one(outcome):
-        with cores:
-            check, seconds = oracle.check(outcome), None
-            agreed = check.result is Agreement.AGREED
-            if agreed and outcome in drawn[: given.timed] and not check.by_hand.startswith((KEPT_OFF, "detected: it ")):
-                seconds = oracle.runner.run(Way(given.device), check.edit, ProcessLimits(seconds=600)).seconds
-        said = f"{check.result.value}{f' in {seconds:.1f} s' if seconds else ''}; {check.by_hand[:200]}"
-        sys.stdout.write(f"{outcome.mutant.id} {outcome.verdict.value}: {said}\n")
-        return outcome.mutant.id, agreed, seconds
 
-    with oracle_for(report, tests, drawn, None) as oracle, ThreadPoolExecutor(given.jobs + given.beside) as pool:
-        if cache:
-            oracle.runner.triton_cache = Path(cache)
-        return list(pool.map(one, drawn))
+def compare(report, edits):
+    """Half of the draw is survivors, so for all mutants each kind of edit is weighted by its share of them."""
+    ours = {outcome.mutant.id: outcome.milliseconds / 1000 for outcome in report.outcomes}
+    detected = {outcome.mutant.id for outcome in report.outcomes if outcome.verdict in DETECTED}
+    rows = {"the drawn": (len(edits), mean(ours[id] for id in edits), mean(edits.values()))}
+    kinds = {"detected": detected, "missed": ours.keys() - detected}
+    if all(ids & edits.keys() for ids in kinds.values()):
+        for name, ids in kinds.items():
+            rows[name] = len(ids), mean(map(ours.get, ids)), mean(map(edits.get, ids & edits.keys()))
+        rows["all"] = len(ours), mean(ours.values()), sum(rows[name][0] * rows[name][2] for name in kinds) / len(ours)
+    for name, (count, mutant, edit) in rows.items():
+        print(f"{name}, {count}: {mutant:.2f} s as a mutant, {edit:.1f} s as an edit, a ratio of {mutant / edit:.3f}")
 
 
 def main():
@@ -70,30 +83,20 @@ def main():
     parser.add_argument("--device", default="cuda")
     parser.add_argument("--jobs", type=int, default=2)
     parser.add_argument("--edits", type=int, default=30)
-    parser.add_argument("--timed", type=int, help="time only among the first so many edits")
-    parser.add_argument("--earlier", type=Path, help="draw from this report of the same command, and start at once")
-    parser.add_argument("--beside", type=int, default=0, help="more edits at a time than --jobs")
+    parser.add_argument("--beside", type=int, default=0, help="confirm so many more at a time than --jobs")
     parser.add_argument("--json", type=Path, default=Path("report.json"), help="where the report goes")
     given = parser.parse_args()
     sys.stdout.reconfigure(line_buffering=True)
-    cores = threading.Semaphore(given.beside)
-    with tempfile.TemporaryDirectory() as cache, ThreadPoolExecutor(1) as aside:
-        run = aside.submit(mutated, given, cache)
-        run.add_done_callback(lambda _: cores.release(given.jobs))
-        drawn_from = read_report(given.earlier) if given.earlier else run.result()
-        edits = by_hand(drawn_from, given, None if given.earlier else cache, cores)
-        ours = {outcome.mutant.id: outcome.milliseconds / 1000 for outcome in run.result().outcomes}
-    agreed, times = (
-        sum(edit[1] for edit in edits),
-        [(ours[id], seconds) for id, _, seconds in edits if seconds and id in ours],
-    )
-    print(f"{agreed} of {len(edits)} verdicts confirmed")
-    if times:
-        mutant, edit = map(statistics.mean, zip(*times, strict=True))
-        print(
-            f"mean of {len(times)}: {mutant:.2f} s as a mutant, {edit:.1f} s as an edit, a ratio of {mutant / edit:.3f}"
-        )
-    sys.exit(agreed < len(edits))
+    with tempfile.TemporaryDirectory() as cache:
+        report = mutated(given, cache)
+        checks, edits = by_hand(report, given, cache)
+    for id, check in checks.items():
+        print(f"{id}: {check.result.value}{f' in {edits[id]:.1f} s' if id in edits else ''}; {check.by_hand[:200]}")
+    agreed = sum(check.result is Agreement.AGREED for check in checks.values())
+    print(f"{agreed} of {len(checks)} verdicts confirmed")
+    if edits:
+        compare(report, edits)
+    sys.exit(agreed < len(checks))
 
 
 if __name__ == "__main__":
