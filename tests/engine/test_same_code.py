@@ -130,7 +130,7 @@ def test_a_mutant_is_equivalent_only_if_it_is_in_every_program_that_holds_it(pro
             for on in {}:
                 assert not run(build([f"-DON={{on}}"]).k, np.zeros(1))[0]
         """
-    for builds, verdict in (([0, "0L", 1, "0U"], "not reached"), ([0, "0L"], "equivalent")):
+    for builds, verdict in (([0, "0L", 1, "0U", "0UL", "00", "0x0"], "not reached"), ([0, "0L"], "equivalent")):
         project.write("test_it.py", test.format(builds))
         run = project.run("mutate", "--operator", "constant", "--jobs", 2)
         assert list(run.verdicts().values()) == [verdict], run.output
